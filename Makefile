@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --no-header --no-annotate
+
+.PHONY: setup demo test acceptance packaging lint format lock
+
+setup: .venv/installed
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("onceward needs Python 3.11 or later: make PYTHON=python3.13")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --require-hashes -r locks/installer.txt
+
+.venv/installed: pyproject.toml locks/dev.txt | $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r locks/dev.txt
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --no-build-isolation -e .
+	@touch $@
+
+demo: setup
+	$(BIN)/onceward demo
+
+test: setup
+	$(BIN)/pytest
+
+acceptance: setup
+	$(BIN)/pytest -m acceptance
+
+packaging: setup
+	$(BIN)/pytest -m packaging
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# Keeps the pinned versions that still fit. `make lock UPGRADE=--upgrade` moves them all.
+lock: | $(UV)
+	$(COMPILE) $(UPGRADE) --python-version 3.11 pyproject.toml --group dev -o locks/dev.txt
+	$(COMPILE) --python-version 3.11 --group installer -c locks/dev.txt -o locks/installer.txt
+	$(COMPILE) --python-version 3.14 --group bundle -c locks/dev.txt -o infra/onceward_infra/bundle.lock
+	$(COMPILE) $(UPGRADE) --python-version 3.14 --group emulator -o ops/onceward_ops/local/emulator.lock
+	$(COMPILE) $(UPGRADE) --python-version 3.11 --group sam -o locks/sam.txt
+	$(COMPILE) $(UPGRADE) --python-version 3.14 --group lambda-runtime -o locks/lambda-runtime.txt

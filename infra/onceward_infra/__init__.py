@@ -1,0 +1,1 @@
+"""The CDK app, and the construct that deploys any job."""

@@ -1,0 +1,1 @@
+"""What people run: the CLI, the console and the local stack."""

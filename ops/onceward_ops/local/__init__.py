@@ -1,0 +1,1 @@
+"""The local stack: real MySQL and an AWS emulator, on loopback."""

@@ -1,0 +1,7 @@
+"""What goes wrong with a local stack."""
+
+from onceward.core.errors import OncewardError
+
+
+class LocalStackError(OncewardError):
+    """A part of the local stack couldn't be installed, started or found."""
