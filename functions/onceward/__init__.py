@@ -1,0 +1,1 @@
+"""Background jobs on AWS Lambda that take effect once."""

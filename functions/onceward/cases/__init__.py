@@ -1,0 +1,1 @@
+"""The `case` job: forms posted to Salesforce Web-to-Case."""

@@ -1,0 +1,21 @@
+"""How long to wait. Every wait is jittered, so that jobs that failed together part ways."""
+
+import random
+
+# A blip heals within seconds; an outage shouldn't be hammered.
+_AFTER_FAILURE = (1, 2, 4, 15, 30, 60, 120, 240, 480)
+# SQS's longest delay, and the most that a job lags behind a receiver's recovery.
+LONGEST = 900
+
+
+def _jittered(seconds: float) -> float:
+    return round(min(seconds, LONGEST) * random.uniform(0.75, 1.0), 3)
+
+
+def after_failures(failures: int) -> float:
+    return _jittered(_AFTER_FAILURE[failures - 1] if failures <= len(_AFTER_FAILURE) else LONGEST)
+
+
+def by_age(age: float, at_least: float = 1) -> float:
+    """For waits that count no attempts: the longer the trouble has lasted, the longer the wait."""
+    return _jittered(max(age / 4, at_least))

@@ -1,0 +1,151 @@
+"""One HTTP request to a receiver, and what its ending proves.
+
+Every send opens its own connection. That makes the line between "not delivered" and "maybe
+delivered" exact: it is the moment at which the connection is up. A pooled connection that the
+server had closed would blur it. Nothing is retried, and no redirect is followed.
+"""
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import certifi
+import requests
+from pydantic_core import from_json
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import HTTPError, InvalidHeader
+from urllib3.util import Retry
+
+from onceward.core.job import Attempt
+from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Rejected, Succeeded
+
+FORM = "application/x-www-form-urlencoded; charset=UTF-8"
+
+_CONNECT_SECONDS = 3
+_LONGEST_BODY = 64 * 1024
+# The receiver turned the request away before acting. 401 and 403 heal when a secret is fixed.
+_TURNED_AWAY = frozenset({401, 403, 407, 408, 425, 429, 503})
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+    def outcome(self, receipt: str | None = None) -> Outcome:
+        """What the status alone says."""
+        reason = f"HTTP {self.status}"
+        if 200 <= self.status < 300:
+            return Succeeded(reason, receipt=receipt and receipt[:200])
+        if self.status in _TURNED_AWAY:
+            return self.turned_away(reason)
+        if 400 <= self.status < 500:
+            return Rejected(reason, self.text)
+        return MaybeDelivered(reason, self.text)
+
+    def field(self, *names: str) -> str | None:
+        """The first of these that a JSON body has. A receiver needn't answer with JSON."""
+        try:
+            document = from_json(self.text)
+        except ValueError:
+            return None
+        values = (document.get(name) for name in names) if isinstance(document, dict) else ()
+        return next((str(value) for value in values if isinstance(value, str | int)), None)
+
+    def turned_away(self, reason: str) -> NotDelivered:
+        try:
+            wait = Retry().parse_retry_after(self.headers.get("Retry-After", "0"))
+        except (InvalidHeader, ValueError, OverflowError):
+            wait = 0  # The usual backoff applies.
+        return NotDelivered(reason, self.text, retry_after=wait or None)
+
+
+def post(
+    attempt: Attempt[Any], url: str, body: bytes, headers: Mapping[str, str]
+) -> Reply | NotDelivered | MaybeDelivered:
+    seconds = attempt.task.terms.timeout_seconds
+    request = requests.Request("POST", url, {"User-Agent": "onceward", **headers}, data=body)
+    exchange = _Exchange(attempt.check, seconds)
+    started = time.monotonic()
+    try:
+        response = exchange.send(
+            request.prepare(), stream=True, timeout=(min(_CONNECT_SECONDS, seconds), seconds)
+        )
+        return Reply(response.status_code, response.headers, _text(response))
+    except (OSError, HTTPError) as error:
+        if not exchange.connected:
+            return NotDelivered(f"couldn't connect: {type(error).__name__}", ascii(error))
+        if time.monotonic() - started >= seconds:
+            return MaybeDelivered(f"no reply within {seconds:g} s")
+        return MaybeDelivered("the connection broke after the request left", ascii(error))
+    finally:
+        exchange.close()
+
+
+def _text(response: requests.Response) -> str:
+    """The status has settled the outcome, so a body that breaks off changes nothing."""
+    with response:
+        try:
+            return response.raw.read(_LONGEST_BODY, decode_content=True).decode(errors="replace")
+        except (OSError, HTTPError) as error:
+            return f"(the body broke off: {type(error).__name__})"
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Shared, because loading the authorities costs more than a handshake."""
+    return ssl.create_default_context(cafile=certifi.where())
+
+
+class _Exchange(HTTPAdapter):
+    """An adapter for one request, which knows when its connection came up."""
+
+    def __init__(self, check: Callable[[], None], seconds: float) -> None:
+        super().__init__(max_retries=0)
+        self.connected = False
+        self._check = check
+        self._seconds = seconds
+        self._timer: threading.Timer | None = None
+
+    def get_connection_with_tls_context(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(request, *args, **kwargs)
+        if pool.scheme == "https":
+            pool.conn_kw["ssl_context"] = _tls()
+        connection_class = pool.ConnectionCls
+
+        def connect(**options: Any) -> Any:
+            connection = connection_class(**options)
+            try:
+                connection.connect()
+                self._check()
+            except BaseException:
+                connection.close()
+                raise
+            self.connected = True
+            # A socket's timeout is for each read, so a reply that trickles needs a limit too.
+            self._timer = threading.Timer(self._seconds, _cut, [connection.sock])
+            self._timer.start()
+            return connection
+
+        pool.ConnectionCls = connect
+        return pool
+
+    def cert_verify(self, *args: Any, **kwargs: Any) -> None:
+        """The shared context verifies. The inherited method would load the authorities again."""
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        super().close()
+
+
+def _cut(connection: socket.socket) -> None:
+    with suppress(OSError):  # It closed by itself at the same moment.
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)

@@ -1,0 +1,71 @@
+"""CloudWatch metrics, written to the log in the embedded format. Their names are a contract."""
+
+import threading
+from enum import StrEnum
+
+from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+
+NAMESPACE = "onceward"
+
+
+class Metric(StrEnum):
+    """Each has the dimensions `stage` and `job`; ScheduleRuns also has `schedule`."""
+
+    ATTEMPTS = "Attempts"
+    RETRIES = "Retries"
+    FAILED_ATTEMPTS = "FailedAttempts"
+    FAILING_JOBS = "FailingJobs"
+    DONE = "Done"
+    DEAD = "Dead"
+    UNKNOWN = "Unknown"
+    CANCELLED = "Cancelled"
+    EXPIRED = "Expired"
+    DUPLICATES = "SuppressedDuplicates"
+    COALESCED = "CoalescedRequests"
+    OVERLAPPED = "OverlappingRequests"
+    RECEIVER_SECONDS = "ReceiverSeconds"
+    LATENESS_SECONDS = "LatenessSeconds"
+    OLDEST_DUE_SECONDS = "OldestDueSeconds"
+    BREAKER_HOLDS = "BreakerHolds"
+    HANDED_BACK = "HandedBack"
+    DEAD_LETTERS = "DeadLetters"
+    SCHEDULE_RUNS = "ScheduleRuns"
+    LOCK_TIMEOUTS = "LockWaitTimeouts"
+    ROW_LOCK_WAITS = "RowLockWaits"
+    FLUSHES = "Flushes"
+    FLUSH_ROWS = "FlushRows"
+    FLUSH_BYTES = "FlushBytes"
+    FLUSH_SECONDS = "FlushSeconds"
+
+
+def _unit(metric: Metric) -> MetricUnit:
+    if metric.endswith("Seconds"):
+        return MetricUnit.Seconds
+    return MetricUnit.Bytes if metric.endswith("Bytes") else MetricUnit.Count
+
+
+class Metrics:
+    """Collects one invocation's values from all its threads."""
+
+    def __init__(self, stage: str) -> None:
+        self._stage = stage
+        self._values: list[tuple[Metric, float]] = []
+        self._lock = threading.Lock()
+
+    def add(self, metric: Metric, value: float = 1) -> None:
+        with self._lock:
+            self._values.append((metric, value))
+
+    def flush(self, **dimensions: str) -> None:
+        with self._lock:
+            values, self._values = self._values, []
+        self.write(values, **dimensions)
+
+    def write(self, values: list[tuple[Metric, float]], **dimensions: str) -> None:
+        batch = EphemeralMetrics(namespace=NAMESPACE)
+        for name, text in {"stage": self._stage, **dimensions}.items():
+            batch.add_dimension(name, text)
+        for metric, value in values:
+            batch.add_metric(metric.value, _unit(metric), value)
+        if batch.metric_set:
+            batch.flush_metrics()

@@ -1,0 +1,101 @@
+"""What one Lambda instance holds: settings, clients, a clock and the log."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import boto3
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.utilities.typing import LambdaContext
+from botocore.config import Config
+
+from onceward.core.clock import Clock
+from onceward.core.errors import SettingsError
+from onceward.core.journal import Journal
+from onceward.core.metrics import Metrics
+from onceward.core.queue import Queue
+from onceward.core.store import Store
+
+# botocore's own timeouts are 60 s, which is a whole invocation.
+_CLIENT_CONFIG = Config(
+    connect_timeout=1,
+    read_timeout=3,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    max_pool_connections=32,
+)
+# A rotated secret is picked up within this long.
+_SECRET_SECONDS = 60
+
+
+class Runtime:
+    def __init__(
+        self,
+        settings: Mapping[str, Any],
+        variables: Mapping[str, str],
+        session: boto3.Session,
+        clock: Clock,
+    ) -> None:
+        self.settings = settings
+        self.session = session
+        self.clock = clock
+        self.metrics = Metrics(settings["stage"])
+        self._log = Logger(service="onceward")
+        self.journal = Journal(self._log, self.metrics)
+        self._variables = variables
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.RLock()
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        path = Path(os.getenv("LAMBDA_TASK_ROOT", ""), _require(os.environ, "ONCEWARD_SETTINGS"))
+        return cls(json.loads(path.read_bytes()), os.environ, boto3.Session(), Clock())
+
+    def variable(self, name: str) -> str:
+        return _require(self._variables, name)
+
+    def client(self, service: str, *, config: Config | None = None, **options: Any) -> Any:
+        """A client shared by all threads. The session that makes them isn't safe in threads."""
+        name = f"{service} {options}"
+        with self._lock:
+            if name not in self._clients:
+                merged = _CLIENT_CONFIG.merge(config) if config else _CLIENT_CONFIG
+                self._clients[name] = self.session.client(service, config=merged, **options)  # type: ignore[call-overload]
+            return self._clients[name]
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.client("dynamodb"), self.variable("ONCEWARD_LEDGER_TABLE"), self.clock)
+
+    def queue(self, job: str, kind: str = "QUEUE") -> Queue:
+        return Queue(self.client("sqs"), self.variable(f"ONCEWARD_{job.upper()}_{kind}_URL"))
+
+    def secret(self, name: str, *, fresh: bool = False) -> str:
+        with self._lock:
+            value = self._secrets.get(name, max_age=_SECRET_SECONDS, force_fetch=fresh)
+        return str(value).strip()
+
+    @cached_property
+    def _secrets(self) -> Any:
+        from aws_lambda_powertools.utilities.parameters import SecretsProvider
+
+        return SecretsProvider(boto3_client=self.client("secretsmanager"))
+
+    @contextmanager
+    def invocation(self, context: LambdaContext, job: str) -> Iterator[float]:
+        """Yields the time at which Lambda will stop this invocation."""
+        self._log.append_keys(job=job, request_id=context.aws_request_id)
+        try:
+            yield self.clock.now() + context.get_remaining_time_in_millis() / 1000
+        finally:
+            self.metrics.flush(job=job)
+
+
+def _require(variables: Mapping[str, str], name: str) -> str:
+    if not (value := variables.get(name)):
+        raise SettingsError(f"the environment variable {name} isn't set")
+    return value

@@ -1,0 +1,80 @@
+"""What every table of `onceward.toml` is built from."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
+
+DAY = 86_400
+# What an invocation keeps back to record its outcomes after the last send.
+WIND_DOWN_SECONDS = 10
+
+
+class Section(BaseModel):
+    """A table of settings. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+
+def _inline(path: str, info: ValidationInfo) -> str:
+    if info.context is None:  # In a function: the deploy has already put the text here.
+        return path
+    try:
+        text: str = (info.context["folder"] / path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"can't read {path} as UTF-8 text: {error}") from error
+    return text
+
+
+def _private_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in {"http", "https"} or not parts.hostname or re.search(r"\s", url):
+        raise ValueError("must be a full address, such as https://example.com/send")
+    if parts.port == 0:  # Reading the port also refuses one that isn't a number.
+        raise ValueError("port 0 can't be reached")
+    if parts.username is not None:
+        raise ValueError("must not hold a password; name a secret instead")
+    if parts.scheme == "http" and parts.hostname not in {"127.0.0.1", "localhost", "::1"}:
+        raise ValueError("must use https, unless it is on loopback")
+    return url
+
+
+FileText = Annotated[str, AfterValidator(_inline)]
+"""Written as a path relative to the settings file, and read as that file's text."""
+
+Url = Annotated[str, AfterValidator(_private_url)]
+OnUnknown = Literal["hold", "resend"]
+
+
+class JobSettings(Section):
+    """The settings that every job has."""
+
+    enabled: bool = True
+    # A killed worker's claim lasts this long, so a larger value slows recovery.
+    function_timeout_seconds: int = Field(default=60, ge=20, le=900)
+    memory_mb: int = Field(default=512, ge=128, le=10_240)
+    # Lambda instances at once. Each holds at most one MySQL connection.
+    max_concurrency: int = Field(default=10, ge=2, le=1000)
+    batch_size: int = Field(default=10, ge=1, le=10)
+    max_receives: int = Field(default=3, ge=1, le=1000)
+    # A job that has failed for this long is dead. Below a day, an outage needs a person.
+    give_up_after_seconds: int = Field(default=3 * DAY, ge=1, le=13 * DAY)
+    # Duplicates are recognised for this long. It must outlast a DLQ's 14 days.
+    retention_days: int = Field(default=30, ge=15)
+    # Failures in a row, on one instance, that open a receiver's circuit breaker.
+    breaker_failures: int = Field(default=5, ge=1)
+    breaker_recovery_seconds: int = Field(default=30, ge=1)
+
+    def require_time_for(self, name: str, seconds: float) -> None:
+        """Refuse a receiver's timeout that no invocation would have the time to wait for."""
+        needed = seconds + 2 * WIND_DOWN_SECONDS
+        if needed > self.function_timeout_seconds:
+            raise ValueError(
+                f"{name} = {seconds:g} needs function_timeout_seconds of at least {needed:g}"
+            )

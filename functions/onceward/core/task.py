@@ -1,0 +1,132 @@
+"""What a job tells the core about one queue message."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+from onceward.core.entry import State
+from onceward.core.outcomes import Report
+
+P = TypeVar("P")
+
+# Lambda drops the 16th invocation in a chain of messages, and the producer may have used a few.
+MAX_HOPS = 10
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """One request for a job. Its time and reference survive every trip through a queue."""
+
+    at: float
+    ref: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Delivery(Generic[P]):
+    """A queue message, read: a trigger, or a wake-up for the ledger item with this key."""
+
+    payload: P
+    trigger: Trigger | None = None
+    key: str | None = None
+    report: Report | None = None
+    hops: int = 0
+
+    def can_wait(self, until_age: float, now: float) -> bool:
+        """Whether this is a young trigger, which `Again` may send round the queue once more."""
+        young = self.trigger is not None and now - self.trigger.at < until_age
+        return young and self.hops < MAX_HOPS
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What holds for every task of a job."""
+
+    repeatable: bool
+    recurring: bool
+    min_interval: float
+    give_up_after: float
+    lease_seconds: float
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What holds for one receiver."""
+
+    # Names the circuit breaker and the rate limit.
+    receiver: str = "default"
+    timeout_seconds: float = 10
+    deduplicates_for: float = 0
+    resend: bool = False
+    # Its "accepted" counts only once `Job.look_up` has seen the result.
+    confirmable: bool = False
+    max_per_second: float | None = None
+    # It shares its queue with other receivers, which it mustn't crowd out.
+    shares_queue: bool = False
+
+
+@dataclass(frozen=True)
+class Stop:
+    """The job must not run."""
+
+    state: Literal[State.CANCELLED, State.DEAD]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The job must wait, and uses up no attempt."""
+
+    until: float
+    reason: str
+    # The wait counts towards giving up.
+    failing: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    terms: Terms = field(default_factory=Terms)
+    # Business ids for every log line. They must hold nothing personal.
+    ids: dict[str, str | int] = field(default_factory=dict)
+    subject: str | None = None
+    contact: str | None = None
+    fingerprint: str | None = None
+    # When it was meant to run, for the lateness metric. Unset, the time of its first trigger.
+    due_at: float | None = None
+    expires_at: float | None = None
+    # Recurring jobs: run once triggers pause for `quiet_seconds`, or after `max_wait_seconds`.
+    quiet_seconds: float = 0
+    max_wait_seconds: float = 0
+    stop: Stop | None = None
+    hold: Hold | None = None
+    # A trigger may continue a job that the ledger knows, but not begin one.
+    only_if_known: bool = False
+    # Whatever the job loaded and wants back in `perform` and `reflect`.
+    context: Any = None
+
+
+@dataclass(frozen=True)
+class Again:
+    """Deliver this trigger again shortly."""
+
+    seconds: float
+    reason: str
+    ids: dict[str, str | int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Something else is responsible for this trigger, so the message can go."""
+
+    reason: str
+    ids: dict[str, str | int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """The message is `dead`, and kept as it came."""
+
+    reason: str
+
+
+Prepared = Task | Again | Skip | Invalid

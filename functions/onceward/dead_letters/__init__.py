@@ -1,0 +1,1 @@
+"""What happens to the messages that SQS gave up on."""

@@ -1,0 +1,22 @@
+-- One Feature a row. CONCAT is a fifth faster than JSON_OBJECT, and an aggregate would truncate.
+-- STRAIGHT_JOIN starts from the panos' index, which is in id order, so that nothing is sorted.
+SELECT CONCAT(
+  '{"type":"Feature","id":', panos.id,
+  ',"geometry":', IFNULL(CONCAT(
+    '{"type":"Point","coordinates":[', panos.longitude, ',', panos.latitude,
+    IFNULL(CONCAT(',', panos.altitude), ''), ']}'
+  ), 'null'),
+  ',"properties":{"name":', IFNULL(JSON_QUOTE(CONVERT(panos.name USING utf8mb4)), 'null'),
+  ',"heading":', IFNULL(CONCAT(panos.heading), 'null'),
+  ',"captured_at":', IFNULL(DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%fZ"'), 'null'),
+  ',"capture_id":', captures.id,
+  ',"capture_name":', IFNULL(JSON_QUOTE(CONVERT(captures.name USING utf8mb4)), 'null'),
+  ',"capture_type":', IFNULL(JSON_QUOTE(CONVERT(capture_types.name USING utf8mb4)), 'null'),
+  '}}'
+)
+FROM panos
+STRAIGHT_JOIN captures ON captures.id = panos.capture_id
+LEFT JOIN capture_types ON capture_types.id = captures.capture_type_id
+WHERE panos.record_id = :id AND panos.published_at IS NOT NULL AND panos.trashed_at IS NULL
+  AND captures.record_id = :id AND captures.published_at IS NOT NULL AND captures.trashed_at IS NULL
+ORDER BY panos.id

@@ -1,0 +1,3 @@
+UPDATE records
+SET geo_coordinate_state = 'refreshing', geo_coordinate_state_updated_at = :mark
+WHERE id = :id

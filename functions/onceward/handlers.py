@@ -1,0 +1,58 @@
+"""The Lambda entry points that every job shares. `ONCEWARD_JOB` names the job's class."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pkgutil import resolve_name
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from onceward.core.errors import SettingsError
+from onceward.core.job import Job
+from onceward.core.metrics import Metric
+from onceward.core.runtime import Runtime
+from onceward.core.sweep import sweep
+from onceward.core.worker import Worker
+from onceward.dead_letters.reprocessor import reprocess
+
+
+class Handlers:
+    """One Lambda instance of one job."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        self.job = job
+        self._worker = Worker(job)
+
+    def work(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+        with self.job.runtime.invocation(context, job=self.job.name) as deadline:
+            failed = self._worker.run(event["Records"], deadline)
+        return {"batchItemFailures": [{"itemIdentifier": message_id} for message_id in failed]}
+
+    def tick(self, event: dict[str, Any], context: LambdaContext) -> None:
+        tasks: dict[str, Callable[[float], None]] = {
+            "sweep": partial(sweep, self.job),
+            "reprocess": partial(reprocess, self.job),
+            **self.job.schedules(),
+        }
+        name, metrics = event.get("task"), self.job.runtime.metrics
+        if name not in tasks:
+            raise SettingsError(f"the event's task is {name!r}, not one of {', '.join(tasks)}")
+        with self.job.runtime.invocation(context, job=self.job.name) as deadline:
+            tasks[name](deadline)
+            metrics.write([(Metric.SCHEDULE_RUNS, 1)], job=self.job.name, schedule=name)
+
+
+@cache
+def _handlers() -> Handlers:
+    runtime = Runtime.from_environment()
+    return Handlers(resolve_name(runtime.variable("ONCEWARD_JOB"))(runtime))
+
+
+def work(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    """Run a batch from the job's queue."""
+    return _handlers().work(event, context)
+
+
+def tick(event: dict[str, Any], context: LambdaContext) -> None:
+    """Run the schedule that the event names, as `{"task": "sweep"}`."""
+    _handlers().tick(event, context)

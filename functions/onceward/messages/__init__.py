@@ -1,0 +1,1 @@
+"""The `message` job: rows of `scheduled_messages`, sent through a provider."""

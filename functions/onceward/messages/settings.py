@@ -1,0 +1,99 @@
+"""The `[messages]` table."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from onceward.core.settings import FileText, JobSettings, OnUnknown, Section, Url
+from onceward.mysql.statements import default, takes
+
+_OURS = "onceward.messages"
+
+
+class MessageSql(Section):
+    rows: Annotated[FileText, takes("ids")] = default(_OURS, "rows")
+    unlocked: Annotated[FileText, takes("ids")] = default(_OURS, "unlocked")
+    due: Annotated[FileText, takes("before", "limit")] = default(_OURS, "due")
+    overdue: Annotated[FileText, takes("before", "after_id", "limit")] = default(_OURS, "overdue")
+    start: Annotated[FileText, takes("ids", "now")] = default(_OURS, "start")
+    move: Annotated[FileText, takes("ids", "status", "previous", optional=("sent_at",))] = default(
+        _OURS, "move"
+    )
+
+
+class ChannelSettings(Section):
+    timeout_seconds: float = Field(default=10, gt=0)
+    max_per_second: float | None = Field(default=None, gt=0)
+    on_unknown: OnUnknown = "hold"
+
+
+class WebhookChannel(ChannelSettings):
+    provider: Literal["webhook"] = "webhook"
+    url: Url
+    # How long the receiver honours Idempotency-Key. Too high a value sends duplicates.
+    deduplicates_for_seconds: float = Field(default=0, ge=0)
+    # Holds the Standard Webhooks key, `whsec_...`.
+    signing_secret: str | None = None
+    # Holds the whole value of the Authorization header.
+    authorization_secret: str | None = None
+
+
+class SesChannel(ChannelSettings):
+    provider: Literal["ses"]
+    sender: str
+    region: str | None = None
+    configuration_set: str | None = None
+
+
+class TwilioChannel(ChannelSettings):
+    provider: Literal["twilio"]
+    account_sid: str = Field(pattern=r"^AC[0-9a-fA-F]{32}$")
+    # A phone number, or a Messaging Service's SID.
+    sender: str
+    # Holds the auth token, or an API key as `SID:secret`.
+    token_secret: str
+    url: Url = "https://api.twilio.com"
+
+
+def _webhook_by_default(table: Any) -> Any:
+    return {"provider": "webhook", **table} if isinstance(table, dict) else table
+
+
+Channel = Annotated[
+    WebhookChannel | SesChannel | TwilioChannel,
+    Field(discriminator="provider"),
+    BeforeValidator(_webhook_by_default),
+]
+
+
+class ApiSettings(Section):
+    enabled: bool = True
+    # Lambda instances at once. Each holds one MySQL connection.
+    max_concurrency: int = Field(default=10, ge=1, le=1000)
+    # For a local `send_at` that comes with no `time_zone`.
+    default_time_zone: str | None = None
+
+    @field_validator("default_time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, OSError) as error:
+            raise ValueError(f"{name!r} is no IANA time zone, such as Asia/Seoul") from error
+
+
+class MessageSettings(JobSettings):
+    channels: dict[str, Channel] = Field(default_factory=dict)
+    # Patterns with `*`. When set, a message to anyone else is cancelled.
+    allowed_recipients: tuple[str, ...] | None = None
+    # Finished rows of our own table are deleted after this long. Unset, they stay.
+    delete_rows_after_days: int | None = Field(default=None, ge=1)
+    api: ApiSettings = Field(default_factory=ApiSettings)
+    sql: MessageSql = Field(default_factory=MessageSql)
+
+    @model_validator(mode="after")
+    def _sends_fit_the_function(self) -> Self:
+        for name, channel in self.channels.items():
+            self.require_time_for(f"channels.{name}.timeout_seconds", channel.timeout_seconds)
+        return self

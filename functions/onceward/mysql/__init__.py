@@ -1,0 +1,1 @@
+"""Access to the application's MySQL database, for the jobs that need it."""

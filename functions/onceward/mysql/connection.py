@@ -1,0 +1,67 @@
+"""Opening a MySQL connection that is safe to point at an application's primary."""
+
+import json
+import ssl
+
+import certifi
+import pymysql
+from pymysql.constants import CLIENT, ER
+
+from onceward.core.errors import SettingsError
+from onceward.core.runtime import Runtime
+from onceward.mysql.settings import DatabaseSettings
+
+# One second for row and metadata locks, where MySQL's defaults are 50 s and a year. Three tries
+# then wait three seconds in all.
+_SESSION = (
+    "SET SESSION time_zone = '+00:00', transaction_isolation = 'READ-COMMITTED', "
+    "innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
+)
+
+
+def connect(runtime: Runtime, read_timeout: float) -> pymysql.Connection:
+    try:
+        return _connect(runtime, read_timeout, fresh=False)
+    except pymysql.OperationalError as error:
+        if error.args[0] != ER.ACCESS_DENIED_ERROR:
+            raise
+        return _connect(runtime, read_timeout, fresh=True)  # The password may have been rotated.
+
+
+def _connect(runtime: Runtime, read_timeout: float, *, fresh: bool) -> pymysql.Connection:
+    settings = DatabaseSettings(**runtime.settings["database"])
+    if settings.secret is None:
+        raise SettingsError("database.secret isn't set")
+    try:
+        secret = json.loads(runtime.secret(settings.secret, fresh=fresh))
+        address = {
+            "host": settings.host or secret["host"],
+            "port": int(settings.port or secret.get("port", 3306)),
+            "database": settings.name or secret["dbname"],
+            "user": secret["username"],
+            "password": secret["password"].encode(),
+        }
+    except (KeyError, json.JSONDecodeError) as error:
+        lacks = f"has no {error}" if isinstance(error, KeyError) else "isn't JSON"
+        raise SettingsError(f"the database secret {settings.secret} {lacks}") from None
+    return pymysql.connect(
+        **address,
+        charset="utf8mb4",
+        autocommit=True,
+        client_flag=CLIENT.FOUND_ROWS,
+        init_command=_SESSION,
+        connect_timeout=2,
+        read_timeout=read_timeout,
+        write_timeout=10,
+        ssl=_tls(settings),
+        ssl_disabled=not settings.tls,
+    )
+
+
+def _tls(settings: DatabaseSettings) -> ssl.SSLContext | None:
+    """A context, because PyMySQL's own options leave the certificate or the name unchecked."""
+    if not settings.tls:
+        return None
+    if settings.ca_file:
+        return ssl.create_default_context(cadata=settings.ca_file)
+    return ssl.create_default_context(cafile=certifi.where())

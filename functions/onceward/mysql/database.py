@@ -1,0 +1,162 @@
+"""A Lambda instance's one MySQL connection, which its threads take turns on."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import pymysql
+from pymysql.constants import CR, ER
+from pymysql.cursors import DictCursor, SSCursor
+
+from onceward.core.clock import utc
+from onceward.core.errors import OncewardError
+from onceward.core.runtime import Runtime
+from onceward.mysql.connection import connect
+from onceward.mysql.statements import for_driver
+
+T = TypeVar("T")
+Row = dict[str, Any]
+
+_LOCKED = {ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK}
+_IDLE_TIMEOUT = 4031
+_GONE = {CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, ER.SERVER_SHUTDOWN, _IDLE_TIMEOUT}
+# After a failover, an old connection still reaches the former writer.
+_READ_ONLY = {ER.OPTION_PREVENTS_STATEMENT, 1836}
+_STREAM_ROWS = 1000
+
+
+class DatabaseError(OncewardError):
+    """MySQL refused a statement, or couldn't be reached."""
+
+
+class LockedError(DatabaseError):
+    """Another transaction held a lock throughout. Nothing was changed."""
+
+
+def to_datetime(seconds: float) -> datetime:
+    return utc(seconds).replace(tzinfo=None)
+
+
+def to_seconds(value: datetime) -> float:
+    return value.replace(tzinfo=UTC).timestamp()
+
+
+class Session:
+    """Statements on an open connection."""
+
+    def __init__(self, connection: pymysql.Connection) -> None:
+        self._connection = connection
+
+    def rows(self, sql: str, **parameters: Any) -> list[Row]:
+        with self._connection.cursor(DictCursor) as cursor:
+            cursor.execute(for_driver(sql), parameters)
+            return list(cursor.fetchall())
+
+    def execute(self, sql: str, **parameters: Any) -> int:
+        """Returns the number of rows matched."""
+        with self._connection.cursor() as cursor:
+            return cursor.execute(for_driver(sql), parameters)
+
+
+class Database:
+    """Work is repeated after a lost connection, so it must be safe to run twice."""
+
+    def __init__(self, opener: Callable[[], pymysql.Connection]) -> None:
+        self._opener = opener
+        self._connection: pymysql.Connection | None = None
+        self._lock = threading.RLock()
+
+    @classmethod
+    def of(cls, runtime: Runtime, read_timeout: float = 15) -> Self:
+        return cls(partial(connect, runtime, read_timeout))
+
+    def rows(self, sql: str, **parameters: Any) -> list[Row]:
+        return self._run(lambda connection: Session(connection).rows(sql, **parameters), tries=3)
+
+    def execute(self, sql: str, *, tries: int = 3, **parameters: Any) -> int:
+        """One autocommit statement. Returns the number of rows matched."""
+        return self._run(lambda connection: Session(connection).execute(sql, **parameters), tries)
+
+    def transaction(self, work: Callable[[Session], T]) -> T:
+        """`work` must make no outside call: its locks are held until it returns."""
+
+        def unit(connection: pymysql.Connection) -> T:
+            connection.begin()
+            try:
+                result = work(Session(connection))
+            except Exception:
+                if connection.open:  # A lock wait timeout undoes only its own statement.
+                    connection.rollback()
+                raise
+            connection.commit()
+            return result
+
+        return self._run(unit, tries=3)
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Keep the connection for this thread across several calls."""
+        with self._lock:
+            yield
+
+    def stream(self, sql: str, consume: Callable[[list[Any]], None], **parameters: Any) -> None:
+        """Pass a query's first column to `consume` as bytes, some rows at a time."""
+
+        def start(connection: Any) -> Any:
+            cursor = connection.cursor(SSCursor)
+            connection.use_unicode = False
+            try:
+                cursor.execute(for_driver(sql), parameters)
+            finally:
+                connection.use_unicode = True
+            return cursor
+
+        with self._lock:
+            cursor = self._run(start, tries=3)
+            try:
+                while rows := cursor.fetchmany(_STREAM_ROWS):
+                    consume([row[0] for row in rows])
+            except BaseException as error:
+                # Closing the cursor would read every remaining row, so the connection goes instead.
+                cursor._result.unbuffered_active = False
+                cursor.connection = None
+                self.close()
+                if isinstance(error, pymysql.Error):
+                    raise _wrapped(error) from error
+                raise
+            cursor.close()
+
+    def close(self) -> None:
+        with self._lock:
+            connection, self._connection = self._connection, None
+            if connection and connection.open:
+                connection.close()
+
+    def _run(self, work: Callable[[pymysql.Connection], T], tries: int) -> T:
+        while True:
+            with self._lock:
+                reused = self._connection is not None and self._connection.open
+                try:
+                    if self._connection is None or not reused:
+                        self._connection = self._opener()
+                    return work(self._connection)
+                except pymysql.Error as error:
+                    code = error.args[0] if error.args else None
+                    if code in _LOCKED and (tries := tries - 1):
+                        continue
+                    if code in _GONE | _READ_ONLY:
+                        self.close()
+                        if reused:  # A restart, a failover or an idle timeout.
+                            continue
+                    raise _wrapped(error) from error
+
+
+def _wrapped(error: pymysql.Error) -> DatabaseError:
+    code, text = (*error.args, "", "")[:2]
+    # These quote the statement's values, and the error is logged.
+    quotes_values = {ER.DUP_ENTRY, ER.TRUNCATED_WRONG_VALUE, ER.TRUNCATED_WRONG_VALUE_FOR_FIELD}
+    message = f"MySQL error {code}" + ("" if code in quotes_values else f": {text}")
+    return LockedError(message) if code in _LOCKED else DatabaseError(message)

@@ -1,0 +1,15 @@
+"""The `[database]` table."""
+
+from onceward.core.settings import FileText, Section
+
+
+class DatabaseSettings(Section):
+    # Secrets Manager JSON as RDS writes it: username, password, and maybe host, port and dbname.
+    secret: str | None = None
+    # These three override the secret's, as for an RDS Proxy.
+    host: str | None = None
+    port: int | None = None
+    name: str | None = None
+    tls: bool = True
+    # The authorities to trust, as PEM. Unset, the public ones, which sign RDS Proxy's certificate.
+    ca_file: FileText | None = None

@@ -1,0 +1,102 @@
+"""What every stand-in does: keep each request, act on it, and misbehave on demand."""
+
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    # Names in lower case.
+    headers: dict[str, str]
+    body: str
+    at: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Answer:
+    # "drop" closes the connection, and "hang" keeps it open, with no reply.
+    status: int | Literal["drop", "hang"] = 200
+    body: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    after_seconds: float = 0
+
+
+def as_json(document: Any, status: int = 200) -> Answer:
+    return Answer(status, json.dumps(document), {"Content-Type": "application/json"})
+
+
+@dataclass
+class _Fault:
+    answer: Answer
+    accept: bool
+    times: int | None
+    matching: str
+
+
+class Receiver:
+    """`requests` holds all that arrived, and `accepted` what took effect."""
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self.accepted: list[dict[str, Any]] = []
+        self.latency_seconds = 0.0
+        self._faults: list[_Fault] = []
+        self._lock = threading.RLock()
+
+    def fail(
+        self,
+        status: int | Literal["drop", "hang"],
+        *,
+        accept: bool = False,
+        times: int | None = None,
+        matching: str = "",
+        **answer: Any,
+    ) -> None:
+        """Answer the next requests whose path or body holds `matching` in this way.
+
+        With `accept`, the request takes effect all the same. With no `times`, until `heal`.
+        """
+        with self._lock:
+            self._faults.append(_Fault(Answer(status, **answer), accept, times, matching))
+
+    def heal(self) -> None:
+        with self._lock:
+            self._faults.clear()
+
+    def handle(self, request: Request) -> Answer:
+        with self._lock:
+            self.requests.append(request)
+            for fault in self._faults:
+                if fault.times != 0 and fault.matching in request.path + request.body:
+                    fault.times = fault.times and fault.times - 1
+                    if fault.accept:
+                        self.act(request)
+                    return fault.answer
+            return self.act(request)
+
+    def act(self, request: Request) -> Answer:
+        self.accepted.append(json.loads(request.body))
+        return Answer(body="ok")
+
+
+class Provider(Receiver):
+    """A webhook provider. It honours Idempotency-Key for `deduplicates_for_seconds`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.deduplicates_for_seconds = 0.0
+        self._seen: dict[str, tuple[float, Answer]] = {}
+
+    def act(self, request: Request) -> Answer:
+        key = request.headers.get("idempotency-key", "")
+        if key in self._seen and request.at - self._seen[key][0] < self.deduplicates_for_seconds:
+            return self._seen[key][1]
+        self.accepted.append({**json.loads(request.body), "at": request.at})
+        answer = as_json({"id": f"sent-{len(self.accepted)}"})
+        self._seen[key] = (request.at, answer)
+        return answer

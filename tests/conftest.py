@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from onceward_ops.local.backends import backends as start_backends
+from tests.support.world import World
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_aws():
+    """No test may find the user's credentials, or ask the instance metadata service for some."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        yield
+
+
+@pytest.fixture(scope="session")
+def backends(tmp_path_factory):
+    with start_backends(tmp_path_factory.mktemp("backends")) as running:
+        yield running
+
+
+@pytest.fixture
+def world(backends):
+    with World(backends) as made:
+        yield made
