@@ -220,6 +220,17 @@ def test_a_claim_whose_reply_never_came_isnt_left_in_doubt(world):
     assert (world.sent(), world.states("message")) == ([row], [State.DONE])
 
 
+def test_messages_dont_multiply_while_the_ledger_refuses_writes(world):
+    world.faults.down("dynamodb.PutItem")
+    row = world.send_message()
+    world.run("message", 600)
+    assert len(world.poller.collect("message")) + world.poller.dead_letters("message") <= 10
+    world.faults.heal()
+    world.run("message", 600)
+
+    assert (world.sent(), world.states("message")) == ([row], [State.DONE])
+
+
 def test_the_lease_is_checked_just_before_the_send(world):
     def freeze_while_a_person_resends():
         world.clock.sleep(100)
@@ -298,11 +309,11 @@ def test_an_item_of_a_newer_format_is_left_alone(world):
     world.sql("UPDATE scheduled_messages SET status = 'PROCESSING'")
 
     world.enqueue("message", {"id": row})
-    world.run("message", 400)
+    world.run("message", 80)
 
     assert dynamodb.scan(TableName=table)["Items"] == [newer]
     assert "ledger format 2" in world.events("handed_back")[0]["error"]
-    assert (world.sent(), world.poller.dead_letters("message")) == ([row], 1)
+    assert (world.sent(), len(world.poller.collect("message"))) == ([row], 1)
 
 
 def test_an_unknown_task_is_an_error_that_lists_the_tasks(world):

@@ -155,3 +155,9 @@ class Entry:
         )
         ended_badly = state in NEEDS_A_PERSON | FINISHED and state is not State.DONE
         return moved.note(Event(now, state.value, reason)) if ended_badly else moved
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Entry | None
+    after: Entry | None

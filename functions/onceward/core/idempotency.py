@@ -23,6 +23,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from onceward.core import protocol
 from onceward.core.entry import Entry
+from onceward.core.errors import NewerFormatError
 from onceward.core.job import LEASE_MARGIN, Attempt, Job, TooLateError
 from onceward.core.journal import about, describe
 from onceward.core.metrics import Metric
@@ -83,6 +84,8 @@ class LedgerStore(BasePersistenceLayer):
         unsent = Report(self._token, NotDelivered("the claim wasn't confirmed in time"))
         try:
             self.entry = job.update(self.entry, claim).after
+        except NewerFormatError:
+            raise
         except Exception:
             self._queue(unsent)  # The write may have been applied, and nothing will be sent.
             raise

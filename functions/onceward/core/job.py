@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic
 
 from onceward.core.clock import Clock
-from onceward.core.entry import Entry
+from onceward.core.entry import Change, Entry
 from onceward.core.errors import OncewardError
-from onceward.core.ledger import Change, Ledger
+from onceward.core.ledger import Ledger
 from onceward.core.outcomes import Finding, Outcome
 from onceward.core.payloads import P
 from onceward.core.queue import Queue
@@ -124,7 +124,7 @@ class Job(ABC, Generic[P]):
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.runtime.store, self.limits.retention_days * DAY)
+        return Ledger(self.runtime.store, self.limits.retention_days * DAY, self.journal)
 
     @cached_property
     def queue(self) -> Queue:

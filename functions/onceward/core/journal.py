@@ -8,9 +8,8 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from botocore.exceptions import BotoCoreError, ClientError
 
-from onceward.core.entry import Entry, State
+from onceward.core.entry import Change, Entry, State
 from onceward.core.errors import OncewardError
-from onceward.core.ledger import Change
 from onceward.core.metrics import Metric, Metrics
 
 # History event -> its log level and its metric.

@@ -3,13 +3,14 @@
 import hashlib
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
 from onceward.core import items, table
-from onceward.core.entry import Entry, State
-from onceward.core.errors import OncewardError
+from onceward.core.entry import Change, Entry, State
+from onceward.core.errors import NewerFormatError, OncewardError
+from onceward.core.journal import Journal
 from onceward.core.store import LostSwapError, Store, new_token
 
 # An item holds 400 KB and a queue message 1 MiB, so a longer body goes into items of its own.
@@ -18,29 +19,28 @@ _PART_LENGTH = 30_000
 _END_OF_TIME = 1e11
 
 
-@dataclass(frozen=True)
-class Change:
-    before: Entry | None
-    after: Entry | None
-
-
 def contact_hash(address: str) -> str:
     """What the ledger keeps of an e-mail address, so that `erase` can find its jobs."""
     return hashlib.sha256(address.strip().casefold().encode()).hexdigest()[:32]
 
 
 class Ledger:
-    def __init__(self, store: Store, retention_seconds: float) -> None:
+    def __init__(self, store: Store, retention_seconds: float, journal: Journal) -> None:
         self.store = store
         self._retention = retention_seconds
+        self._journal = journal
 
     def get(self, job: str, key: str) -> Entry | None:
         return self._decode(self.store.get(items.item_id(job, key)))
 
     def get_many(self, keys: Sequence[tuple[str, str]]) -> list[Entry]:
         """The entries that exist for these pairs of job and key, in the same order."""
-        stored = self.store.get_many([items.item_id(*pair) for pair in keys])
-        found = {items.job_and_key(item): self._decode(item) for item in stored}
+        found = {}
+        for item in self.store.get_many([items.item_id(*pair) for pair in keys]):
+            try:
+                found[items.job_and_key(item)] = self._decode(item)
+            except NewerFormatError as error:  # After a rollback, it mustn't block the others.
+                self._journal.failure("newer_format", error)
         return [entry for pair in keys if (entry := found.get(pair))]
 
     def update(self, seen: Entry | None, step: Callable[[Entry | None], Entry | None]) -> Change:

@@ -99,7 +99,9 @@ class Worker:
             return protocol.review(entry, task, job.rules, now)
 
         expected = arrive(seen)
-        if expected is None or not protocol.is_due(expected, job.clock.now()):
+        # A queued outcome starts no attempt: one that failed to claim would queue another.
+        only_reports = all(arrival.delivery.report for arrival in arrivals)
+        if expected is None or only_reports or not protocol.is_due(expected, job.clock.now()):
             entry = job.update(seen, arrive).after
         elif held := Hold(0, "the job is paused") if paused else task.hold:
             entry = self._hold(seen, arrive, held)
@@ -160,7 +162,7 @@ class Worker:
             hops = min(arrival.delivery.hops for arrival in result.arrivals) + 1
             # Whoever moved the due mark sends the wake-up. One that came a little early is renewed.
             moved = before is None or before.wake_at != entry.wake_at
-            woken = any(arrival.delivery.key for arrival in result.arrivals)
+            woken = any(a.delivery.key and not a.delivery.report for a in result.arrivals)
             mine = moved or (woken and wait < protocol.CLOCK_SKEW)
             if entry.state is State.WAITING and mine and wait < LOOK_AHEAD and hops <= MAX_HOPS:
                 wake_ups.append(wake_up(entry.key, wait, hops))
