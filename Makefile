@@ -47,3 +47,4 @@ lock: | $(UV)
 	$(COMPILE) $(UPGRADE) --python-version 3.14 --group emulator -o ops/onceward_ops/local/emulator.lock
 	$(COMPILE) $(UPGRADE) --python-version 3.11 --group sam -o locks/sam.txt
 	$(COMPILE) $(UPGRADE) --python-version 3.14 --group lambda-runtime -o locks/lambda-runtime.txt
+	$(if $(UPGRADE),$(BIN)/python -m onceward_infra.programs)

@@ -33,7 +33,7 @@ class Backends:
     @property
     def environment(self) -> dict[str, str]:
         """Variables that point an AWS client at the emulator, with dummy credentials."""
-        return environment.aws(self.endpoint_url)
+        return environment.confined(self.endpoint_url)
 
     @property
     def mysql(self) -> Server:
@@ -67,10 +67,11 @@ class Backends:
             f"--init-file={self.home / 'mysql/password.sql'}",
             "--socket=",
             "--mysqlx=OFF",
+            "--mysql-native-password=ON",
             "--max-connections=500",
             *options,
         )
-        self.mysql.start(command, self.mysql_port, environment.isolated(self.tools))
+        self.mysql.start(command, self.mysql_port, environment.isolated())
         self.mysql.wait_until(self._mysql_answers)
 
     def _mysqld(self, *options: str) -> list[str]:
@@ -128,7 +129,7 @@ class Backends:
         self.emulator.start(
             [self.tools.emulator_python, "-P", "-m", "ministack"],
             self.emulator_port,
-            {**environment.isolated(self.tools), **self.environment, **confined, **variables},
+            {**environment.isolated(), **self.environment, **confined, **variables},
         )
 
 

@@ -1,0 +1,144 @@
+"""`onceward.toml` as a whole: one stage's settings, from the file's tables and that stage's own."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from onceward.cases.settings import CaseSettings
+from onceward.core.errors import SettingsError
+from onceward.core.settings import FileText, JobSettings, Section
+from onceward.flush.settings import FlushSettings
+from onceward.messages.settings import MessageSettings
+from onceward.mysql.settings import DatabaseSettings
+from onceward.settings_mistakes import explain
+
+FILE = Path("onceward.toml")
+LOCAL = "local"
+
+Table = dict[str, Any]
+
+
+def _stage_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,19}", name):
+        raise ValueError("must be up to 20 small letters, digits and hyphens, such as prod-eu")
+    return name
+
+
+def _job_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z][a-z0-9]*)*", name) or len(name) > 20:
+        raise ValueError("a job's name is up to 20 characters in snake_case, such as send_invoice")
+    if name in {"flush", "message", "case"}:
+        raise ValueError("that is the name of a built-in job")
+    return name
+
+
+class AwsSettings(Section):
+    account: str | None = None
+    region: str | None = None
+    # Unset, `onceward-STAGE`.
+    stack_name: str | None = Field(default=None, pattern=r"^[A-Za-z][A-Za-z0-9-]{0,127}$")
+    tags: dict[str, str] = Field(default_factory=dict)
+    log_retention_days: Literal[1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 731, 3653] = 30
+    # How long the stack's bucket keeps a replaced or deleted file.
+    old_versions_days: int = Field(default=7, ge=1)
+    # The keys of any secrets that aren't under Secrets Manager's default key.
+    secrets_kms_key_arns: tuple[str, ...] = ()
+
+
+class NetworkSettings(Section):
+    """Where the functions that need MySQL run."""
+
+    vpc_id: str | None = None
+    subnet_ids: tuple[str, ...] = ()
+    security_group_ids: tuple[str, ...] = ()
+
+
+class BundleSettings(Section):
+    """What a team's own jobs need in the functions' bundle, besides their code."""
+
+    # A pip requirements file. Each package needs a wheel for Lambda.
+    requirements: FileText | None = None
+    # The bundle's boto3 knows only the services that onceward uses, and these.
+    aws_services: tuple[str, ...] = ()
+
+
+class OwnJobSettings(JobSettings):
+    """A `[jobs.NAME]` table."""
+
+    # `module:Class`. The module, or its package, lies beside the settings file.
+    handler: str = Field(pattern=r"^\w+(\.\w+)*:\w+$")
+    secrets: tuple[str, ...] = ()
+    uses_database: bool = False
+    # Minutes between runs, for each name in the class's `schedules()`.
+    schedules: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    environment: dict[str, str] = Field(default_factory=dict)
+
+
+class Settings(Section):
+    stage: Annotated[str, AfterValidator(_stage_name)]
+    # Holds until someone resumes or pauses a job: the old workers may still be running.
+    start_paused: bool = Field(default_factory=lambda given: given.get("stage") != LOCAL)
+    aws: AwsSettings = Field(default_factory=AwsSettings)
+    network: NetworkSettings = Field(default_factory=NetworkSettings)
+    bundle: BundleSettings = Field(default_factory=BundleSettings)
+    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    flush: FlushSettings = Field(default_factory=FlushSettings)
+    messages: MessageSettings = Field(default_factory=MessageSettings)
+    cases: CaseSettings = Field(default_factory=CaseSettings)
+    jobs: dict[Annotated[str, AfterValidator(_job_name)], OwnJobSettings] = Field(
+        default_factory=dict
+    )
+
+    @property
+    def stack_name(self) -> str:
+        return self.aws.stack_name or f"onceward-{self.stage}"
+
+
+def load(path: Path = FILE, stage: str = LOCAL) -> Settings:
+    return validate(read(path, stage), path)
+
+
+def read(path: Path, stage: str) -> Table:
+    """The file's tables with the stage's laid over them, not yet checked."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError as error:
+        raise SettingsError(f"{path} doesn't exist; `onceward init` writes one") from error
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f"can't read {path} as UTF-8 TOML: {error}") from error
+    stages = tables.pop("stages", {})
+    if not isinstance(stages, dict) or not all(isinstance(one, dict) for one in stages.values()):
+        raise SettingsError(f"{path}: each stage must be a table, such as [stages.prod.aws]")
+    if stages and stage != LOCAL and stage not in stages:
+        known = ", ".join(dict.fromkeys([LOCAL, *stages]))
+        raise SettingsError(f"{path} has no stage {stage!r}; it has {known}")
+    tables = merge(tables, stages.get(stage, {}))
+    if "stage" in tables:
+        raise SettingsError(f"{path}: `stage` is no setting; a stage's tables are [stages.NAME]")
+    return {**tables, "stage": stage}
+
+
+def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+    """Tables merge key by key. Any other value, a list too, is replaced."""
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if both_tables else value
+    return merged
+
+
+def validate(tables: Table, path: Path) -> Settings:
+    """Check the tables, and read the files that they name from beside `path`."""
+    try:
+        return Settings.model_validate(tables, context={"folder": path.parent})
+    except ValidationError as error:
+        # Not chained: pydantic's text quotes the values, and one may be a misplaced secret.
+        raise refusal(str(path), tables["stage"], explain(error, Settings, tables)) from None
+
+
+def refusal(source: str, stage: str, problems: list[str]) -> SettingsError:
+    return SettingsError("\n  ".join([f"{source} needs changes for stage {stage}:", *problems]))

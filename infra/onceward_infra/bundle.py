@@ -1,0 +1,128 @@
+"""The one zip that every function runs from, built without Docker and for a quick cold start."""
+
+import gzip
+import json
+import shutil
+import tempfile
+import zipfile
+from importlib.resources import files
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from onceward.core.errors import SettingsError
+from onceward.settings import Settings
+from onceward_infra import programs
+
+SETTINGS_FILE = "settings.json"
+_LOCK = Path(__file__).with_name("bundle.lock")
+_AWS_SERVICES = (
+    *("cloudwatch", "dynamodb", "kms", "lambda", "s3"),
+    *("secretsmanager", "sesv2", "sns", "sqs", "sts"),
+)
+_NOT_CODE = shutil.ignore_patterns("__pycache__", ".*")
+
+
+def build(target: Path, settings: Settings, folder: Path, machine: str | None) -> None:
+    """Write the zip for Lambda on `machine` (aarch64 or x86_64), or with None for this computer.
+
+    A team's own jobs are found in `folder`. The same inputs give the same bytes.
+    """
+    shutil.copy(_dependencies(settings, machine), target)
+    with tempfile.TemporaryDirectory() as scratch:
+        code = Path(scratch)
+        shutil.copytree(str(files("onceward")), code / "onceward", ignore=_NOT_CODE)
+        with zipfile.ZipFile(target) as archive:
+            taken = {Path(name).parts[0].removesuffix(".py") for name in archive.namelist()}
+        for source in _own_code(settings, folder, {*taken, "onceward"}):
+            if source.is_dir():
+                shutil.copytree(source, code / source.name, ignore=_NOT_CODE)
+            else:
+                shutil.copy(source, code)
+        (code / SETTINGS_FILE).write_text(json.dumps(settings.model_dump(mode="json")))
+        _add(code, target)
+
+
+def _own_code(settings: Settings, folder: Path, taken: set[str]) -> set[Path]:
+    sources = set()
+    for name, job in settings.jobs.items():
+        if not job.enabled:
+            continue
+        top = job.handler.partition(":")[0].partition(".")[0]
+        found = [path for path in (folder / f"{top}.py", folder / top) if path.exists()]
+        if found and top in taken:
+            raise SettingsError(f"jobs.{name}.handler: rename {top}, a library's name too")
+        if not found and top not in taken:
+            raise SettingsError(f"jobs.{name}.handler: {folder} has no {top}.py or {top}/")
+        sources.update(found[:1])
+    return sources
+
+
+def _dependencies(settings: Settings, machine: str | None) -> Path:
+    services = {*_AWS_SERVICES, *settings.bundle.aws_services}
+    requirements = settings.bundle.requirements
+    python = programs.install("python") / "python"
+
+    def fill(folder: Path) -> None:
+        packages = folder / "packages"
+        install = [
+            *(find_uv_bin(), "pip", "install", "--python", str(python)),
+            *("--target", str(packages), "--only-binary", ":all:", "--link-mode", "copy"),
+            # Amazon Linux 2023 has glibc 2.34.
+            *(["--python-platform", f"{machine}-manylinux_2_34"] if machine else []),
+        ]
+        programs.run("install the functions' libraries", *install, "--require-hashes", "-r", _LOCK)
+        if requirements:
+            own = folder / "requirements.txt"
+            own.write_text(requirements)
+            programs.run("install bundle.requirements", *install, "-r", own, "-c", _LOCK)
+        _trim(packages, services)
+        _add(packages, folder / "libraries.zip")
+        shutil.rmtree(packages)
+
+    recipe = (Path(__file__).read_bytes(), _LOCK.read_bytes(), python)
+    inputs = (recipe, sorted(services), requirements, machine)
+    return programs.cached("libraries", inputs, fill) / "libraries.zip"
+
+
+def _trim(packages: Path, services: set[str]) -> None:
+    data = packages / "botocore/data"
+    known = {folder.name for folder in data.iterdir() if folder.is_dir()}
+    if unknown := sorted(services - known):
+        raise SettingsError(f"bundle.aws_services: boto3 has no service {unknown[0]!r}")
+    for name in known - services:
+        shutil.rmtree(data / name)
+        shutil.rmtree(packages / "boto3/data" / name, ignore_errors=True)
+    # Each new client parses its service's model, most of which is documentation.
+    prefixes = set()
+    for packed in data.glob("*/*/service-2.json.gz"):
+        model = json.loads(gzip.decompress(packed.read_bytes()), object_hook=_undocumented)
+        prefixes.add(model["metadata"]["endpointPrefix"])
+        packed.with_suffix("").write_text(json.dumps(model, separators=(",", ":")))
+        packed.unlink()
+    endpoints = json.loads((data / "endpoints.json").read_bytes())
+    for partition in endpoints["partitions"]:
+        partition["services"] = {k: v for k, v in partition["services"].items() if k in prefixes}
+    (data / "endpoints.json").write_text(json.dumps(endpoints, separators=(",", ":")))
+    # These hold paths of this computer.
+    shutil.rmtree(packages / "bin", ignore_errors=True)
+    for record in packages.glob("*.dist-info/RECORD"):
+        record.unlink()
+
+
+def _undocumented(node: dict[str, object]) -> dict[str, object]:
+    return {**node, "documentation": ""} if isinstance(node.get("documentation"), str) else node
+
+
+def _add(tree: Path, archive: Path) -> None:
+    # Lambda's code folder is read-only and a zip loses file times: only this bytecode is ever used.
+    programs.run(
+        "compile the functions' code",
+        *(programs.install("python") / "python", "-I", "-m", "compileall", "-q", "-f"),
+        *("--invalidation-mode", "unchecked-hash", "-s", tree, "-p", "/var/task", tree),
+    )
+    with zipfile.ZipFile(archive, "a") as zipped:
+        for file in sorted(path for path in tree.rglob("*") if path.is_file()):
+            entry = zipfile.ZipInfo(file.relative_to(tree).as_posix())
+            entry.external_attr = (0o100755 if file.stat().st_mode & 0o100 else 0o100644) << 16
+            zipped.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED)

@@ -1,0 +1,72 @@
+"""Access to things that the settings name, as narrow as IAM allows."""
+
+from collections.abc import Iterable, Sequence
+from email.utils import parseaddr
+
+from aws_cdk import Stack
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_s3 as s3
+
+from onceward.flush.settings import FlushSettings
+from onceward.messages.settings import MessageSettings, SesChannel
+from onceward_infra.resources import acknowledge_wildcard, allow
+
+_OBJECT_ACTIONS = ["s3:GetObject", "s3:PutObject", "s3:AbortMultipartUpload"]
+
+
+def secrets(function: lambda_.Function, names: Iterable[str | None], keys: Sequence[str]) -> None:
+    """Let it read these secrets, each given by name or by ARN."""
+    stack = Stack.of(function)
+    prefix = f"arn:{stack.partition}:secretsmanager:{stack.region}:{stack.account}:secret:"
+    arns = []
+    for name in sorted({name for name in names if name}):
+        # A whole ARN ends in six random characters. One that was written down may lack them.
+        arns += [name, f"{name}-??????"] if name.startswith("arn:") else [f"{prefix}{name}-??????"]
+    if arns:
+        allow(function, ["secretsmanager:GetSecretValue"], arns)
+    if arns and keys:
+        through = {"kms:ViaService": f"secretsmanager.{stack.region}.amazonaws.com"}
+        allow(function, ["kms:Decrypt"], list(keys), {"StringEquals": through})
+
+
+def record_files(
+    function: lambda_.Function,
+    own_bucket: s3.Bucket,
+    settings: FlushSettings,
+    actions: Sequence[str] = _OBJECT_ACTIONS,
+) -> None:
+    """Let it use the flush's files, and no other objects, in every bucket that may hold them."""
+    stack = Stack.of(function)
+    on_aws = [bucket for bucket in settings.buckets.values() if not bucket.credentials_secret]
+    arns = [
+        own_bucket.bucket_arn,
+        *sorted({f"arn:{stack.partition}:s3:::{b.name}" for b in on_aws}),
+    ]
+    for arn in arns:
+        objects = f"{arn}/{settings.object_key.replace('{record_id}', '*')}"
+        allow(function, list(actions), [objects])
+        acknowledge_wildcard(function, objects, "The wildcard stands for the record's id.")
+    # Without this, S3 answers 403 instead of 404 for a record that has no file yet.
+    allow(function, ["s3:ListBucket"], arns)
+    if keys := sorted({bucket.kms_key_arn for bucket in on_aws if bucket.kms_key_arn}):
+        through = {"kms:ViaService": "s3.*.amazonaws.com"}
+        allow(function, ["kms:GenerateDataKey", "kms:Decrypt"], keys, {"StringLike": through})
+
+
+def email(function: lambda_.Function, settings: MessageSettings) -> None:
+    """Let it send through SES, as each channel's sender only."""
+    stack = Stack.of(function)
+    for channel in settings.channels.values():
+        if not isinstance(channel, SesChannel):
+            continue
+        prefix = f"arn:{stack.partition}:ses:{channel.region or stack.region}:{stack.account}:"
+        identities = f"{prefix}identity/*"
+        sets = f"{prefix}configuration-set/{channel.configuration_set or '*'}"
+        sender = parseaddr(channel.sender)[1]
+        condition: dict[str, object] = {"StringEquals": {"ses:FromAddress": sender}}
+        allow(function, ["ses:SendEmail"], [identities, sets], condition)
+        acknowledge_wildcard(
+            function, identities, "The sender is fixed, but any of its domains may be the identity."
+        )
+        if not channel.configuration_set:
+            acknowledge_wildcard(function, sets, "An identity may have a default set of any name.")

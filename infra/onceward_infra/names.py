@@ -1,0 +1,34 @@
+"""The names by which the tools find a deployed stack's parts. Importing this loads no CDK."""
+
+import re
+
+# The local emulator's. No real account has this number, so the CDK refuses to deploy `local` there.
+LOCAL_ACCOUNT = "000000000000"
+LOCAL_REGION = "us-east-1"
+LOCAL_ASSETS_BUCKET = "onceward-assets"
+
+# Stack outputs. The last four follow the `pascal` name of a job or of a function.
+LEDGER_TABLE = "LedgerTable"
+BUCKET = "BucketName"
+JOB_CLASS = "JobClass"
+QUEUE_URL = "QueueUrl"
+DLQ_URL = "DlqUrl"
+FUNCTION = "Function"
+
+
+def pascal(name: str) -> str:
+    return "".join(word.capitalize() for word in name.split("_"))
+
+
+def words(name: str, separator: str) -> str:
+    """Undo `pascal`."""
+    return re.sub(r"(?<!^)(?=[A-Z])", separator, name).lower()
+
+
+def queue_variables(job: str, queue_url: str, dlq_url: str) -> dict[str, str]:
+    prefix = f"ONCEWARD_{job.upper()}"
+    return {f"{prefix}_QUEUE_URL": queue_url, f"{prefix}_DLQ_URL": dlq_url}
+
+
+def store_variables(table: str, bucket: str) -> dict[str, str]:
+    return {"ONCEWARD_LEDGER_TABLE": table, "ONCEWARD_BUCKET": bucket}

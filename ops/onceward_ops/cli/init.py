@@ -1,0 +1,39 @@
+"""`onceward init`."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onceward.core.errors import RefusedError
+
+_SETTINGS = Path(__file__).with_name("onceward.toml")
+_APP = '''"""What `cdk synth` and `cdk deploy` run."""
+
+from onceward_infra.application import main
+
+main()
+'''
+
+
+def init(folder: Annotated[Path, typer.Argument(file_okay=False)] = Path()) -> None:
+    """Write onceward.toml and a CDK app for a project of your own."""
+    python = Path(sys.executable)
+    if python.is_relative_to(folder.resolve()):  # So that the project works in any checkout.
+        python = python.relative_to(folder.resolve())
+    files = {
+        "onceward.toml": _SETTINGS.read_text(),
+        "app.py": _APP,
+        "cdk.json": json.dumps({"app": shlex.join([str(python), "app.py"])}, indent=2) + "\n",
+    }
+    if taken := [name for name in files if (folder / name).exists()]:
+        raise RefusedError(f"{folder / taken[0]} exists, so nothing was written")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    typer.echo(f"Wrote {', '.join(files)}. Keep .onceward/ and cdk.out/ out of version control.")
+    typer.echo("Try `onceward local up`, or fill in [stages.prod] and run:")
+    typer.echo("  onceward cdk deploy -c stage=prod")

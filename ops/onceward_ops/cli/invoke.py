@@ -1,0 +1,25 @@
+"""`onceward invoke`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def invoke(
+    function: Annotated[str, typer.Argument(help="Its logical id, such as FlushWorker.")],
+    event: Annotated[Path, typer.Option("--event", "-e", help="A JSON file, as in events/.")],
+) -> None:
+    """Run one of the local stack's functions on an event, with no Docker.
+
+    Its log goes to stderr and its result to stdout. Exits 1 if it raised or failed a record.
+
+    Example: onceward invoke CaseWorker -e events/case-worker.json
+    """
+    from onceward_ops import stage
+    from onceward_ops.local import invocation
+
+    result = invocation.invoke(stage.find(), function, invocation.read_event(event))
+    typer.echo(result.log, err=True)
+    typer.echo(result.payload)
+    raise typer.Exit(1 if result.failed else 0)

@@ -1,0 +1,60 @@
+"""The real `cdk` command, aimed at the emulator."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from onceward.settings import Settings
+from onceward_ops.local import environment
+from onceward_ops.local.errors import LocalStackError
+from onceward_ops.local.servers import LOOPBACK
+from onceward_ops.local.state import State
+from onceward_ops.local.tools import path_with_cdk
+
+
+def deploy(state: State, settings: Settings, config: Path) -> None:
+    # A change set would add only seconds of polling.
+    approve = ("--require-approval=never", "--method=direct")
+    resolved = cdk(state, settings, config, state.home / "cdk.out", "deploy", *approve)
+    resolved.replace(state.settings_file)
+
+
+def cdk(state: State, settings: Settings, config: Path, output: Path, *arguments: str) -> Path:
+    """Run it on these settings, and return the file that they were written to."""
+    resolved = state.home / "settings.next.json"
+    resolved.write_text(settings.model_dump_json())
+    log = state.home / "logs/cdk.log"
+    # The bundler needs the user's proxy and registry settings, but nothing of theirs about AWS.
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "CDK_"))}
+    direct = inherited.get("no_proxy") or inherited.get("NO_PROXY", "")
+    done = subprocess.run(
+        [
+            *("cdk", *arguments, "--no-notices", "--no-color", f"--output={output}"),
+            f"--app={shlex.quote(sys.executable)} -P -m onceward_infra.application",
+            f"--context=resolved_settings={resolved}",
+            f"--context=config={config.resolve()}",
+        ],
+        cwd=state.home,
+        env={
+            **inherited,
+            **environment.confined(state.endpoint_url),
+            "PATH": path_with_cdk(),
+            **dict.fromkeys(("no_proxy", "NO_PROXY"), f"{direct},{LOOPBACK}".lstrip(",")),
+            # The CDK remembers there which account an access key belongs to.
+            "CDK_HOME": str(state.home / "cdk.home"),
+            "CDK_DISABLE_CLI_TELEMETRY": "true",
+            "CDK_DISABLE_VERSION_CHECK": "true",
+        },
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    log.write_text(done.stdout)
+    if done.returncode:
+        last = done.stdout.strip().splitlines()[-12:]
+        raise LocalStackError("\n".join([f"cdk {arguments[0]} failed. {log} ends:", *last]))
+    return resolved

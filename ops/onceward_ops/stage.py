@@ -1,0 +1,132 @@
+"""From a stage's name to its AWS session and the names of what was deployed there."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import boto3
+from botocore.exceptions import BotoCoreError, ClientError
+
+from onceward import settings as settings_file
+from onceward.core.errors import OncewardError
+from onceward.settings import FILE, LOCAL, Settings
+from onceward_infra import names
+from onceward_ops.local.environment import DUMMY_KEY
+from onceward_ops.local.session import emulator_session
+from onceward_ops.local.state import State, default_home
+
+
+class StageError(OncewardError):
+    """The stage, or a part of it, can't be found."""
+
+
+@dataclass(frozen=True)
+class DeployedJob:
+    name: str
+    # `module:Class`.
+    job_class: str
+    queue_url: str
+    dlq_url: str
+    # The names of its two functions.
+    worker: str
+    scheduler: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    session: boto3.Session
+    # For a real stage, what the settings file says now, which may differ from what was deployed.
+    settings: Settings
+    outputs: dict[str, str] = field(repr=False)
+
+    @property
+    def table(self) -> str:
+        return self.outputs[names.LEDGER_TABLE]
+
+    @property
+    def bucket(self) -> str:
+        return self.outputs[names.BUCKET]
+
+    @cached_property
+    def functions(self) -> dict[str, str]:
+        """Each function's name in Lambda, by its logical id, such as FlushWorker."""
+        return self._outputs_ending(names.FUNCTION)
+
+    @cached_property
+    def jobs(self) -> dict[str, DeployedJob]:
+        found = (
+            DeployedJob(
+                name=names.words(title, "_"),
+                job_class=job_class,
+                queue_url=self.outputs[f"{title}{names.QUEUE_URL}"],
+                dlq_url=self.outputs[f"{title}{names.DLQ_URL}"],
+                worker=self.functions[f"{title}Worker"],
+                scheduler=self.functions[f"{title}Scheduler"],
+            )
+            for title, job_class in self._outputs_ending(names.JOB_CLASS).items()
+        )
+        return {job.name: job for job in found}
+
+    def job(self, name: str) -> DeployedJob:
+        if name not in self.jobs:
+            raise StageError(f"stage {self.name} has no job {name!r}, only {', '.join(self.jobs)}")
+        return self.jobs[name]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The table, the bucket and every queue, under the names that the functions read."""
+        found = names.store_variables(self.table, self.bucket)
+        for job in self.jobs.values():
+            found |= names.queue_variables(job.name, job.queue_url, job.dlq_url)
+        return found
+
+    def _outputs_ending(self, suffix: str) -> dict[str, str]:
+        return {
+            key.removesuffix(suffix): value
+            for key, value in self.outputs.items()
+            if key.endswith(suffix)
+        }
+
+
+def find(name: str = LOCAL, *, home: Path | None = None, config: Path = FILE) -> Stage:
+    """The local stack in `home`, or a real stage with the person's own AWS credentials.
+
+    With no settings file, a real stage is the stack `onceward-NAME` in their default region.
+    """
+    if name == LOCAL:
+        return local(State.find(home or default_home(), servers=("emulator",)))
+    if os.environ.get("AWS_ACCESS_KEY_ID") == DUMMY_KEY:
+        raise StageError(
+            f"this shell has the variables of `onceward local env`; use a new one for stage {name}"
+        )
+    settings = (
+        settings_file.load(config, name)
+        if config.exists()
+        else settings_file.validate({"stage": name}, config)
+    )
+    try:
+        return described(boto3.Session(region_name=settings.aws.region), settings)
+    except (BotoCoreError, ClientError) as error:
+        raise StageError(f"can't find stage {name}'s stack: {error}") from error
+
+
+def local(state: State) -> Stage:
+    settings = Settings.model_validate_json(state.settings_file.read_bytes())
+    return described(emulator_session(state.endpoint_url), settings)
+
+
+def described(session: boto3.Session, settings: Settings) -> Stage:
+    stacks = session.client("cloudformation").describe_stacks(StackName=settings.stack_name)
+    stack = stacks["Stacks"][0]
+    account = stack["StackId"].split(":")[4]
+    if settings.aws.account not in {None, account}:
+        raise StageError(
+            f"stage {settings.stage} is in account {settings.aws.account}, "
+            f"but these credentials are for {account}"
+        )
+    outputs = {one["OutputKey"]: one["OutputValue"] for one in stack.get("Outputs", [])}
+    if names.LEDGER_TABLE not in outputs:
+        raise StageError(f"{settings.stack_name} isn't deployed: it is {stack['StackStatus']}")
+    return Stage(settings.stage, session, settings, outputs)
