@@ -71,7 +71,8 @@ class Job(ABC, Generic[P]):
         self.runtime = runtime
         self.clock = runtime.clock
         self.journal = runtime.journal
-        self.limits = settings or JobSettings(**runtime.settings["jobs"].get(self.name, {}))
+        own = runtime.settings["jobs"].get(self.name, {})  # It also says how the job is deployed.
+        self.limits = settings or JobSettings.model_validate(own, extra="ignore")
         self.rules = Rules(
             repeatable=self.repeatable,
             recurring=self.recurring,

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 DAY = 86_400
 # What an invocation keeps back to record its outcomes after the last send.
 WIND_DOWN_SECONDS = 10
+# The last is its name inside SAM's container.
+_THIS_COMPUTER = frozenset({"127.0.0.1", "localhost", "::1", "host.docker.internal"})
 
 
 class Section(BaseModel):
@@ -40,7 +42,7 @@ def _private_url(url: str) -> str:
         raise ValueError("port 0 can't be reached")
     if parts.username is not None:
         raise ValueError("must not hold a password; name a secret instead")
-    if parts.scheme == "http" and parts.hostname not in {"127.0.0.1", "localhost", "::1"}:
+    if parts.scheme == "http" and parts.hostname not in _THIS_COMPUTER:
         raise ValueError("must use https, unless it is on loopback")
     return url
 
