@@ -8,6 +8,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from onceward.core.errors import SettingsError
+from onceward.core.gauges import measure
 from onceward.core.job import Job
 from onceward.core.metrics import Metric
 from onceward.core.runtime import Runtime
@@ -30,7 +31,7 @@ class Handlers:
 
     def tick(self, event: dict[str, Any], context: LambdaContext) -> None:
         tasks: dict[str, Callable[[float], None]] = {
-            "sweep": partial(sweep, self.job),
+            "sweep": self._sweep,
             "reprocess": partial(reprocess, self.job),
             **self.job.schedules(),
         }
@@ -40,6 +41,12 @@ class Handlers:
         with self.job.runtime.invocation(context, job=self.job.name) as deadline:
             tasks[name](deadline)
             metrics.write([(Metric.SCHEDULE_RUNS, 1)], job=self.job.name, schedule=name)
+
+    def _sweep(self, deadline: float) -> None:
+        try:
+            sweep(self.job, deadline)
+        finally:  # A look-up fails in the very outage that opens a breaker.
+            measure(self.job)
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from onceward.alerts.settings import AlertSettings
 from onceward.cases.settings import CaseSettings
 from onceward.core.errors import SettingsError
 from onceward.core.settings import FileText, JobSettings, Section
@@ -89,6 +90,7 @@ class Settings(Section):
     flush: FlushSettings = Field(default_factory=FlushSettings)
     messages: MessageSettings = Field(default_factory=MessageSettings)
     cases: CaseSettings = Field(default_factory=CaseSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     jobs: dict[Annotated[str, AfterValidator(_job_name)], OwnJobSettings] = Field(
         default_factory=dict
     )

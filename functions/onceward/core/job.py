@@ -117,6 +117,9 @@ class Job(ABC, Generic[P]):
         """More scheduled tasks, by name. Each gets its deadline, and only enqueues."""
         return {}
 
+    def measure(self) -> None:
+        """Emit any gauges of the job's own. Called each minute, even while it is paused."""
+
     def receivers(self) -> list[str]:
         """Every `Terms.receiver` that the settings allow."""
         return ["default"]

@@ -8,6 +8,7 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from botocore.exceptions import BotoCoreError, ClientError
 
+from onceward.core.clock import Clock
 from onceward.core.entry import Change, Entry, State
 from onceward.core.errors import OncewardError
 from onceward.core.metrics import Metric, Metrics
@@ -28,6 +29,8 @@ _EVENTS: dict[str, tuple[int, Metric | None]] = {
     "dead": (logging.ERROR, Metric.DEAD),
     "unknown": (logging.ERROR, Metric.UNKNOWN),
 }
+# The receiver may have acted, so these count towards its quota.
+_SENDS = frozenset({"succeeded", "maybe_delivered", "lease_expired"})
 
 
 def describe(error: BaseException) -> str:
@@ -38,12 +41,13 @@ def describe(error: BaseException) -> str:
 
 
 class Journal:
-    def __init__(self, log: Logger, metrics: Metrics) -> None:
+    def __init__(self, log: Logger, metrics: Metrics, clock: Clock | None = None) -> None:
         self._log = log
         self._metrics = metrics
+        self._clock = clock or Clock()
 
     def write(self, event: str, level: int = logging.INFO, /, **fields: Any) -> None:
-        self._log.log(level, event, extra={"event": event, **fields})
+        self._log.log(level, event, extra={"event": event, "stage": self._metrics.stage, **fields})
 
     def failure(self, event: str, error: BaseException, **fields: Any) -> None:
         cause = error.__cause__ or error
@@ -64,14 +68,22 @@ class Journal:
             self.write(event.kind, level, **about(after), **fields)
             if metric:
                 self._metrics.add(metric)
+            if event.kind in _SENDS:
+                self._metrics.add(Metric.SENDS)
             if event.seconds:
                 self._metrics.add(Metric.RECEIVER_SECONDS, event.seconds)
             if before and event.kind == "claimed" and before.failures:
                 self._metrics.add(Metric.RETRIES)
             if before and metric is Metric.FAILED_ATTEMPTS and not before.failures:
                 self._metrics.add(Metric.FAILING_JOBS)
+        self._measure_state(before, after)
+
+    def _measure_state(self, before: Entry | None, after: Entry) -> None:
         if after.state is State.DONE and (before is None or before.state is not State.DONE):
             self._metrics.add(Metric.DONE)
+        # A job in backoff is on no queue and isn't due, so nothing else shows its age.
+        if after.state is State.WAITING and after.failing_since and after != before:
+            self._metrics.add(Metric.FAILING_SECONDS, self._clock.now() - after.failing_since)
 
 
 def about(entry: Entry) -> dict[str, Any]:

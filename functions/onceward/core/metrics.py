@@ -9,12 +9,14 @@ NAMESPACE = "onceward"
 
 
 class Metric(StrEnum):
-    """Each has the dimensions `stage` and `job`; ScheduleRuns also has `schedule`."""
+    """Each has the dimensions `stage` and `job`, but for the two at the end."""
 
     ATTEMPTS = "Attempts"
     RETRIES = "Retries"
     FAILED_ATTEMPTS = "FailedAttempts"
     FAILING_JOBS = "FailingJobs"
+    FAILING_SECONDS = "FailingSeconds"
+    SENDS = "Sends"
     DONE = "Done"
     DEAD = "Dead"
     UNKNOWN = "Unknown"
@@ -29,13 +31,20 @@ class Metric(StrEnum):
     BREAKER_HOLDS = "BreakerHolds"
     HANDED_BACK = "HandedBack"
     DEAD_LETTERS = "DeadLetters"
-    SCHEDULE_RUNS = "ScheduleRuns"
+    OPEN_BREAKERS = "OpenBreakers"
+    PAUSED = "Paused"
+    UNSETTLED_DEAD = "UnsettledDead"
+    UNSETTLED_UNKNOWN = "UnsettledUnknown"
+    OLDEST_UNSETTLED_SECONDS = "OldestUnsettledSeconds"
     LOCK_TIMEOUTS = "LockWaitTimeouts"
-    ROW_LOCK_WAITS = "RowLockWaits"
     FLUSHES = "Flushes"
     FLUSH_ROWS = "FlushRows"
     FLUSH_BYTES = "FlushBytes"
     FLUSH_SECONDS = "FlushSeconds"
+    # Also has `schedule`.
+    SCHEDULE_RUNS = "ScheduleRuns"
+    # Has only `stage`.
+    ROW_LOCK_WAITS = "RowLockWaits"
 
 
 def _unit(metric: Metric) -> MetricUnit:
@@ -48,7 +57,7 @@ class Metrics:
     """Collects one invocation's values from all its threads."""
 
     def __init__(self, stage: str) -> None:
-        self._stage = stage
+        self.stage = stage
         self._values: list[tuple[Metric, float]] = []
         self._lock = threading.Lock()
 
@@ -63,7 +72,8 @@ class Metrics:
 
     def write(self, values: list[tuple[Metric, float]], **dimensions: str) -> None:
         batch = EphemeralMetrics(namespace=NAMESPACE)
-        for name, text in {"stage": self._stage, **dimensions}.items():
+        batch.service = ""  # POWERTOOLS_SERVICE_NAME would add a dimension that no alarm has.
+        for name, text in {"stage": self.stage, **dimensions}.items():
             batch.add_dimension(name, text)
         for metric, value in values:
             batch.add_metric(metric.value, _unit(metric), value)

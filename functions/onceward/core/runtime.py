@@ -13,6 +13,7 @@ import boto3
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
 
 from onceward.core.clock import Clock
 from onceward.core.errors import SettingsError
@@ -45,10 +46,12 @@ class Runtime:
         self.clock = clock
         self.metrics = Metrics(settings["stage"])
         self._log = Logger(service="onceward")
-        self.journal = Journal(self._log, self.metrics)
+        self.journal = Journal(self._log, self.metrics, clock)
         self._variables = variables
         self._clients: dict[str, Any] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        self._secrets: dict[str, tuple[float, str]] = {}
+        self._secrets_lock = threading.Lock()
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -75,15 +78,16 @@ class Runtime:
         return Queue(self.client("sqs"), self.variable(f"ONCEWARD_{job.upper()}_{kind}_URL"))
 
     def secret(self, name: str, *, fresh: bool = False) -> str:
-        with self._lock:
-            value = self._secrets.get(name, max_age=_SECRET_SECONDS, force_fetch=fresh)
-        return str(value).strip()
-
-    @cached_property
-    def _secrets(self) -> Any:
-        from aws_lambda_powertools.utilities.parameters import SecretsProvider
-
-        return SecretsProvider(boto3_client=self.client("secretsmanager"))
+        with self._secrets_lock:
+            read_at, value = self._secrets.get(name, (0.0, ""))
+            if fresh or self.clock.now() - read_at >= _SECRET_SECONDS:
+                try:
+                    stored = self.client("secretsmanager").get_secret_value(SecretId=name)
+                except (BotoCoreError, ClientError) as error:
+                    raise SettingsError(f"can't read the secret {name}: {error}") from error
+                value = stored["SecretString"].strip()
+                self._secrets[name] = (self.clock.now(), value)
+            return value
 
     @contextmanager
     def invocation(self, context: LambdaContext, job: str) -> Iterator[float]:

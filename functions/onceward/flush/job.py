@@ -20,6 +20,7 @@ from onceward.flush.effect import Flush
 from onceward.flush.schedules import SCHEDULES, request_overdue
 from onceward.flush.settings import FlushSettings
 from onceward.flush.upload import Target
+from onceward.mysql import lock_waits
 from onceward.mysql.database import Database, DatabaseError, LockedError, Row, to_datetime
 
 # A request may overtake the commit that creates its record.
@@ -77,6 +78,9 @@ class FlushJob(Job[FlushRequest]):
     def schedules(self) -> Mapping[str, Callable[[float], None]]:
         run = partial(request_overdue, self, self.database, self.settings)
         return {name: partial(run, name) for name in SCHEDULES}
+
+    def measure(self) -> None:
+        lock_waits.measure(self.runtime, self.database)
 
     def receivers(self) -> list[str]:
         return [OWN, *self.settings.buckets]

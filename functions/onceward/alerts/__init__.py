@@ -1,0 +1,1 @@
+"""Telling a person: notices of dead and unknown jobs, and the way from SNS to Slack."""

@@ -1,0 +1,29 @@
+"""The Lambda entry points of the notifier and of the function that posts to Slack."""
+
+import json
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from onceward.alerts import notifier, slack
+from onceward.core.metrics import Metric
+from onceward.core.runtime import Runtime
+
+_runtime = cache(Runtime.from_environment)
+
+
+def notify(event: dict[str, Any], context: LambdaContext, runtime: Runtime | None = None) -> None:
+    """Run each minute."""
+    runtime = runtime or _runtime()
+    with runtime.invocation(context, job=notifier.JOB) as deadline:
+        notifier.Notifier(runtime).run(deadline)
+        runtime.metrics.write([(Metric.SCHEDULE_RUNS, 1)], job=notifier.JOB, schedule=notifier.TASK)
+
+
+def post(event: dict[str, Any], context: LambdaContext, runtime: Runtime | None = None) -> None:
+    """Post a message from the topics' queue. A batch is one message, so an error repeats one."""
+    runtime = runtime or _runtime()
+    with runtime.invocation(context, job=notifier.JOB):
+        for record in event["Records"]:
+            slack.forward(runtime, json.loads(record["body"]))

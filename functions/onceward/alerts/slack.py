@@ -1,0 +1,97 @@
+"""From an SNS message, an alarm's or a notice, to a post in Slack."""
+
+import html
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import requests
+
+from onceward.alerts.settings import AlertSettings
+from onceward.core.errors import OncewardError
+from onceward.core.runtime import Runtime
+
+# An alarm's description starts with its severity.
+PAGE = "Page: "
+WARNING = "Warning: "
+
+# Three tries fit the function's 20 s. After them, the queue brings the message back.
+_WAITS = (1, 2, None)
+_TIMEOUTS = (2, 3)
+_LONGEST_WAIT = 3
+# Slack cuts at 40,000 characters.
+_LONGEST_TEXT = 30_000
+
+
+class SlackError(OncewardError):
+    """Slack didn't take the post. The text never holds the webhook's address, a secret."""
+
+
+def forward(runtime: Runtime, envelope: Mapping[str, Any]) -> None:
+    settings = AlertSettings(**runtime.settings["alerts"])
+    if (text := render(envelope, settings.slack_page_mention)) is None:
+        return
+    for wait in _WAITS:
+        # A webhook that was replaced works at the next try.
+        url = runtime.secret(settings.slack_webhook_secret or "", fresh=wait != _WAITS[0])
+        problem, asked = _post(url, text)
+        if problem is None:
+            runtime.journal.write("slack_posted", sns_message_id=envelope["MessageId"])
+            return
+        if wait is None or asked > _LONGEST_WAIT:
+            error = SlackError(problem)
+            runtime.journal.failure("slack_failed", error, sns_message_id=envelope["MessageId"])
+            raise error
+        runtime.clock.sleep(max(wait, asked))
+
+
+def render(envelope: Mapping[str, Any], page_mention: str) -> str | None:
+    """None for a change that is no news: each new alarm reports that it is fine."""
+    try:
+        alarm = json.loads(envelope["Message"])
+    except ValueError:
+        alarm = None
+    if not isinstance(alarm, dict) or "AlarmName" not in alarm:
+        title = envelope.get("Subject") or "onceward"
+        return f":mag: *{_escaped(title)}*\n{_escaped(envelope['Message'])}"
+
+    name, description = _escaped(alarm["AlarmName"]), alarm.get("AlarmDescription") or ""
+    # A post that was retried may arrive after a later one.
+    when = f"{datetime.fromisoformat(alarm['StateChangeTime']):%Y-%m-%d %H:%M:%S} UTC"
+    if alarm["NewStateValue"] == "ALARM":
+        page = description.startswith(PAGE)
+        mention = f" <!{page_mention}>" if page and page_mention != "none" else ""
+        return (
+            f"{':rotating_light:' if page else ':warning:'} *{name}* since {when}{mention}\n"
+            f"{_escaped(description)}\nCloudWatch: {_escaped(alarm['NewStateReason'])}"
+        )
+    if alarm["OldStateValue"] == "ALARM":
+        what = description.partition("\n")[0].removeprefix(PAGE).removeprefix(WARNING)
+        return f":white_check_mark: *{name}* cleared at {when}\nIt was: {_escaped(what)}"
+    return None
+
+
+def _escaped(text: str) -> str:
+    """Slack reads only these three, and `<!channel>` would ping everyone."""
+    return html.escape(text, quote=False)[:_LONGEST_TEXT]
+
+
+def _post(url: str, text: str) -> tuple[str | None, int]:
+    """What went wrong, if anything, and how long Slack asks us to wait."""
+    document = {"text": text, "unfurl_links": False, "unfurl_media": False}
+    try:
+        with requests.Session() as session:
+            session.trust_env = False
+            response = session.post(url, json=document, timeout=_TIMEOUTS, allow_redirects=False)
+    except ValueError:
+        return "alerts.slack_webhook_secret must hold the webhook's address and nothing else", 0
+    except requests.RequestException as error:
+        return f"Slack didn't answer: {type(error).__name__}", 0
+    if 200 <= response.status_code < 300:
+        return None, 0
+    asked = response.headers.get("Retry-After", "")
+    # Slack's own errors are one word. Any other page may quote the address.
+    word = response.text.strip() if response.text.strip().isidentifier() else ""
+    problem = f"Slack answered HTTP {response.status_code} {word[:80]}".strip()
+    return problem, int(asked) if asked.isdecimal() else 0
