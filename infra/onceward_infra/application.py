@@ -17,20 +17,24 @@ _FEATURE_FLAGS = {
 }
 
 
-def main() -> None:
+def build() -> App:
     app = App(context=_FEATURE_FLAGS)
     context = app.node.try_get_context
     config = Path(context("config") or FILE)
+    # `onceward local up` has already put its servers' addresses into the settings.
+    if resolved := context("resolved_settings"):
+        settings = Settings.model_validate_json(Path(resolved).read_bytes())
+    else:
+        settings = settings_file.load(config, context("stage") or LOCAL)
+    OncewardStack(app, settings=settings, folder=config.parent)
+    return app
+
+
+def main() -> None:
     try:
-        # `onceward local up` has already put its servers' addresses into the settings.
-        if resolved := context("resolved_settings"):
-            settings = Settings.model_validate_json(Path(resolved).read_bytes())
-        else:
-            settings = settings_file.load(config, context("stage") or LOCAL)
-        OncewardStack(app, settings=settings, folder=config.parent)
+        build().synth()
     except OncewardError as error:
         sys.exit(str(error))
-    app.synth()
 
 
 if __name__ == "__main__":

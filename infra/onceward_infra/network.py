@@ -1,6 +1,6 @@
 """The team's existing VPC. Nothing is looked up, so a synth needs no account."""
 
-from aws_cdk import Annotations, Fn, Stack
+from aws_cdk import Annotations, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from constructs import Construct
@@ -21,8 +21,9 @@ _INTERFACE_ACTIONS = [
 class Network(Construct):
     def __init__(self, scope: Construct, settings: NetworkSettings) -> None:
         super().__init__(scope, "Network")
+        # The CDK insists on zones, but nothing reads them: the subnets are named one by one.
         self.vpc = ec2.Vpc.from_vpc_attributes(
-            self, "Vpc", vpc_id=settings.vpc_id or "", availability_zones=Fn.get_azs()
+            self, "Vpc", vpc_id=settings.vpc_id or "", availability_zones=["unused"]
         )
         Annotations.of(self).acknowledge_warning("@aws-cdk/aws-ec2:noSubnetRouteTableId")
         self.subnets = ec2.SubnetSelection(

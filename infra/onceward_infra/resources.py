@@ -8,7 +8,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from onceward_infra.target import Target
+from onceward_infra.target import Target, policy_actions
 
 
 def pin(resource: Construct, logical_id: str) -> None:
@@ -26,11 +26,12 @@ def acknowledge(resource: Construct, rule: str, reason: str) -> None:
 
 
 def allow(
-    grantee: iam.IGrantable,
+    grantee: iam.Role | lambda_.Function,
     actions: list[str],
     resources: list[str],
     conditions: dict[str, object] | None = None,
 ) -> None:
+    actions = policy_actions(grantee, actions)
     grantee.grant_principal.add_to_principal_policy(
         iam.PolicyStatement(actions=actions, resources=resources, conditions=conditions)
     )

@@ -3,7 +3,13 @@
 import platform
 from dataclasses import dataclass, field
 
-from aws_cdk import CliCredentialsStackSynthesizer, Environment, IStackSynthesizer, RemovalPolicy
+from aws_cdk import (
+    CliCredentialsStackSynthesizer,
+    Environment,
+    IStackSynthesizer,
+    RemovalPolicy,
+    Stack,
+)
 from aws_cdk.aws_lambda import Architecture
 from constructs import Construct
 
@@ -49,3 +55,11 @@ class Target:
     @property
     def removal(self) -> RemovalPolicy:
         return RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE if self.real else RemovalPolicy.DESTROY
+
+
+def policy_actions(scope: Construct, actions: list[str]) -> list[str]:
+    """On AWS an SQS action covers its batch form. The emulator wants that named too."""
+    if Stack.of(scope).account != names.LOCAL_ACCOUNT:
+        return actions
+    batched = ("sqs:SendMessage", "sqs:DeleteMessage")
+    return [*actions, *(f"{action}Batch" for action in actions if action in batched)]

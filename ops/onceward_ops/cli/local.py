@@ -62,6 +62,45 @@ def env(as_json: AsJson = False) -> None:
 
 
 @app.command()
+def sam(
+    host: Annotated[
+        str, typer.Option(help="This computer's name inside the container.")
+    ] = "host.docker.internal",
+    relay: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="For Docker Engine on Linux: serve the stack on its bridge too, until Ctrl-C.",
+        ),
+    ] = None,
+) -> None:
+    """Write the template and the --env-vars file for `sam local invoke`, and print the command.
+
+    Example: onceward local sam --relay 172.17.0.1
+    """
+    import threading
+    from contextlib import nullcontext
+
+    from onceward_ops.local import sam as for_sam
+    from onceward_ops.local.relay import relaying
+    from onceward_ops.local.stack import LocalStack
+    from onceward_ops.local.state import State, default_home
+
+    state = State.find(default_home())
+    ports = (state.emulator_port, state.mysql_port, state.standins_port)
+    with relaying(relay, ports) if relay else nullcontext():
+        template, variables = for_sam.write(LocalStack(state), host)
+        command = ["sam", "local", "invoke", "CaseWorker", "-e", "events/case-worker.json"]
+        command += ["-t", str(template), "--env-vars", str(variables)]
+        command += ["--add-host", f"{host}:{relay}"] if relay else []
+        _say('In a shell that has run eval "$(onceward local env)":')
+        typer.echo(shlex.join(command))
+        if relay:
+            _say(f"Serving the stack on {relay} until Ctrl-C.")
+            threading.Event().wait()
+
+
+@app.command()
 def down() -> None:
     """Stop what `up` started, and delete its data."""
     from onceward_ops.local import stack

@@ -14,14 +14,14 @@ from onceward_ops.local.state import State
 from onceward_ops.local.tools import path_with_cdk
 
 
-def deploy(state: State, settings: Settings, config: Path) -> None:
+def deploy(state: State, settings: Settings) -> None:
     # A change set would add only seconds of polling.
     approve = ("--require-approval=never", "--method=direct")
-    resolved = cdk(state, settings, config, state.home / "cdk.out", "deploy", *approve)
+    resolved = cdk(state, settings, state.home / "cdk.out", "deploy", *approve)
     resolved.replace(state.settings_file)
 
 
-def cdk(state: State, settings: Settings, config: Path, output: Path, *arguments: str) -> Path:
+def cdk(state: State, settings: Settings, output: Path, *arguments: str) -> Path:
     """Run it on these settings, and return the file that they were written to."""
     resolved = state.home / "settings.next.json"
     resolved.write_text(settings.model_dump_json())
@@ -34,7 +34,7 @@ def cdk(state: State, settings: Settings, config: Path, output: Path, *arguments
             *("cdk", *arguments, "--no-notices", "--no-color", f"--output={output}"),
             f"--app={shlex.quote(sys.executable)} -P -m onceward_infra.application",
             f"--context=resolved_settings={resolved}",
-            f"--context=config={config.resolve()}",
+            f"--context=config={state.config}",
         ],
         cwd=state.home,
         env={

@@ -51,6 +51,10 @@ class Server:
         return self.home / "logs" / f"{self.name}.log"
 
     @property
+    def pid(self) -> int:
+        return int(json.loads(self._record.read_text())["pid"])
+
+    @property
     def _record(self) -> Path:
         return self.home / "servers" / f"{self.name}.json"
 

@@ -132,7 +132,6 @@ def _start(home: Path, options: Options) -> LocalStack:
         standins.wait_until(lambda: listening(standins_port))
         database.create(backends, state)
         _deploy(stack, settings, options)
-        state.save()
     except BaseException:
         _stop(home)
         raise
@@ -167,4 +166,6 @@ def _deploy(stack: LocalStack, settings: Settings, options: Options) -> None:
         with suppress(s3.exceptions.BucketAlreadyOwnedByYou):
             s3.create_bucket(Bucket=bucket)
     options.progress("Running cdk deploy")
-    deployment.deploy(state, settings, options.config or FILE)
+    stack.state = state.model_copy(update={"config": (options.config or FILE).resolve()})
+    deployment.deploy(stack.state, settings)
+    stack.state.save()

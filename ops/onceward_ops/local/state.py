@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from onceward.settings import FILE
 from onceward_ops.local.errors import LocalStackError
 from onceward_ops.local.servers import LOOPBACK, Server
 
@@ -26,6 +27,8 @@ class State(BaseModel, frozen=True):
     mysql_password: str
     # The SQL that made the application's tables.
     schema_sql: str
+    # The settings file of the last deploy, beside which a team's own jobs lie.
+    config: Path = FILE
 
     @classmethod
     def find(cls, home: Path, servers: tuple[str, ...] = SERVERS) -> Self:

@@ -1,0 +1,48 @@
+"""What `sam local invoke` needs to run a function, in its container, against the local stack."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from onceward.settings import Settings
+from onceward_ops.local import deployment
+from onceward_ops.local.errors import LocalStackError
+from onceward_ops.local.servers import LOOPBACK
+from onceward_ops.local.stack import LocalStack
+
+
+def write(stack: LocalStack, host: str) -> tuple[Path, Path]:
+    """Write a template whose bundle suits Linux and reaches `host`, and its --env-vars file."""
+
+    def from_container(text: str) -> str:
+        return text.replace(f"http://{LOOPBACK}:", f"http://{host}:")
+
+    tables = json.loads(from_container(stack.stage.settings.model_dump_json()))
+    tables["database"]["host"] = host
+    try:
+        settings = Settings.model_validate(tables)
+    except ValidationError as error:
+        raise LocalStackError(
+            f"{host} isn't a name for this computer; use host.docker.internal"
+        ) from error
+    folder = stack.state.home / "sam"
+    endpoint = from_container(stack.state.endpoint_url)
+    deployment.cdk(
+        stack.state,
+        settings,
+        folder,
+        "synth",
+        "--quiet",
+        f"--context=container_endpoint={endpoint}",
+    )
+
+    # SAM would give each function a resource's logical id in place of its name.
+    client = stack.stage.session.client("lambda")
+    variables = {
+        logical_id: client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
+        for logical_id, name in stack.stage.functions.items()
+    }
+    file = folder / "env.json"
+    file.write_text(from_container(json.dumps(variables, indent=2)))
+    return folder / f"{settings.stack_name}.template.json", file

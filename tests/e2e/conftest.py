@@ -1,0 +1,16 @@
+import pytest
+
+from onceward_ops.local.stack import Options, running
+from tests.support.deployed import Deployed
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One deployed stack for the whole run. It enforces IAM, so a missing grant fails a test."""
+    with running(tmp_path_factory.mktemp("stack"), Options(enforce_iam=True)) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def deployed(stack):
+    return Deployed(stack)
