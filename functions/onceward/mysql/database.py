@@ -60,6 +60,11 @@ class Session:
         with self._connection.cursor() as cursor:
             return cursor.execute(for_driver(sql), parameters)
 
+    def execute_many(self, sql: str, rows: list[Row]) -> None:
+        """An INSERT, which PyMySQL sends as one statement for each megabyte of rows."""
+        with self._connection.cursor() as cursor:
+            cursor.executemany(for_driver(sql), rows)
+
 
 class Database:
     """Work is repeated after a lost connection, so it must be safe to run twice."""

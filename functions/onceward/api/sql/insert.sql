@@ -1,0 +1,4 @@
+INSERT INTO scheduled_messages
+  (idempotency_key, request_digest, channel, recipient, subject, body, send_at, expires_at, status)
+VALUES (:key, :digest, :channel, :recipient, :subject, :body, :send_at, :expires_at, :status)
+ON DUPLICATE KEY UPDATE id = id

@@ -1,0 +1,1 @@
+SELECT status, expires_at FROM scheduled_messages WHERE id = :id FOR UPDATE

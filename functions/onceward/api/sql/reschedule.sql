@@ -1,0 +1,3 @@
+UPDATE scheduled_messages
+SET send_at = :send_at, expires_at = :expires_at, status = :status
+WHERE id = :id
