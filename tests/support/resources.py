@@ -97,10 +97,9 @@ class Resources:
     def _create_database(self):
         connection = self.connect(database=None)
         schema = (files("onceward_ops.local") / "schema.sql").read_text()
+        create = f"CREATE DATABASE {self.name} CHARSET utf8mb4; USE {self.name}"
         with connection.cursor() as cursor:
-            cursor.execute(
-                f"CREATE DATABASE {self.name}; USE {self.name}; {';'.join(DDL)}; {schema}"
-            )
+            cursor.execute(";".join([create, *DDL, schema]))
         secret = {
             "host": "127.0.0.1",
             "port": self.backends.mysql_port,

@@ -1,7 +1,7 @@
 """Reading a queue message's body: plain JSON, a Sidekiq job or an ActiveJob."""
 
 from typing import Annotated, Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -90,7 +90,7 @@ def _plain(value: Any) -> Any:
         case list():
             return [_plain(element) for element in value]
         case {"_aj_globalid": str(gid)}:
-            return unquote(urlsplit(gid).path.rpartition("/")[2])
+            return unquote(gid.partition("?")[0].rpartition("/")[2])
         case {"_aj_serialized": _, "value": inner}:
             return _plain(inner)
         case dict():

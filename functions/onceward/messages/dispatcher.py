@@ -13,8 +13,9 @@ from onceward.core.queue import Outgoing
 from onceward.core.settings import DAY, WIND_DOWN_SECONDS
 from onceward.core.sweep import BUSY_BACKLOG
 from onceward.core.switches import Switches
-from onceward.messages.table import MessageTable, Status, key_of, transition
-from onceward.mysql.database import Row, Session, to_datetime, to_seconds
+from onceward.messages.settings import Status
+from onceward.messages.table import MessageTable, key_of
+from onceward.mysql.database import Row, to_datetime, to_seconds
 
 # Three periods, so that a run that is late or missed makes no message late.
 HORIZON = 180
@@ -46,8 +47,8 @@ class Dispatcher:
         # Behind a long queue, an overdue row is only waiting for its turn.
         quiet = self._job.queue.backlog() <= BUSY_BACKLOG
         taken: set[int] = set()
-        while self._job.clock.now() < stop_at and (
-            rows := self._table.database.transaction(self._take)
+        while (now := self._job.clock.now()) < stop_at and (
+            rows := self._table.take_due(now + HORIZON, _PAGE)
         ):
             taken.update(row["id"] for row in rows)
             self._enqueue(rows)
@@ -60,15 +61,6 @@ class Dispatcher:
         while self._job.clock.now() < deadline - WIND_DOWN_SECONDS:
             if self._table.database.execute(sql, before=before, limit=_PAGE) < _PAGE:
                 return
-
-    def _take(self, session: Session) -> list[Row]:
-        before = to_datetime(self._job.clock.now() + HORIZON)
-        rows = session.rows(self._table.sql.due, before=before, limit=_PAGE)
-        if rows:
-            ids = [row["id"] for row in rows]
-            queued = transition(Status.QUEUED, [Status.SCHEDULED])
-            session.execute(self._table.sql.move, ids=ids, **queued)
-        return rows
 
     def _enqueue(self, rows: Sequence[Row]) -> None:
         # Channel by channel, so that a batch seldom waits for another channel's receiver.
@@ -83,12 +75,7 @@ class Dispatcher:
         job, after_id = self._job, 0
         while job.clock.now() < stop_at:
             now = job.clock.now()
-            page = self._table.database.rows(
-                self._table.sql.overdue,
-                before=to_datetime(now - _OVERDUE),
-                after_id=after_id,
-                limit=_PAGE,
-            )
+            page = self._table.overdue(now - _OVERDUE, after_id, _PAGE)
             rows = {
                 key_of(row["id"], row["created_at"]): row
                 for row in page

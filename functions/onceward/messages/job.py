@@ -2,9 +2,9 @@
 
 import logging
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -20,8 +20,8 @@ from onceward.core.runtime import Runtime
 from onceward.core.task import Again, Delivery, Hold, Invalid, Prepared, Skip, Stop, Task, Terms
 from onceward.messages.dispatcher import HORIZON, Dispatcher
 from onceward.messages.providers import provider_for
-from onceward.messages.settings import MessageSettings
-from onceward.messages.table import NOT_STARTED, Message, MessageTable, Status, key_of
+from onceward.messages.settings import MessageSettings, Status
+from onceward.messages.table import NOT_STARTED, Message, MessageTable, key_of
 from onceward.mysql.database import Database, to_seconds
 
 # An id may overtake the commit of its row. After a later commit, the dispatcher still finds it.
@@ -44,7 +44,7 @@ class MessageJob(Job[MessageId]):
         self.settings = MessageSettings(**runtime.settings["messages"])
         super().__init__(runtime, self.settings)
         self.database = Database.of(runtime)
-        self.table = MessageTable(self.database, self.settings.sql)
+        self.table = MessageTable(self.database, self.settings)
         self.providers = {
             name: provider_for(channel, runtime) for name, channel in self.settings.channels.items()
         }
@@ -163,11 +163,9 @@ class MessageJob(Job[MessageId]):
         allowed = self.settings.allowed_recipients
         if row.status in {Status.CANCELLED, Status.COMPLETED, Status.EXPIRED}:
             return Stop(State.CANCELLED, f"its row is {row.status}")
-        if row.status not in set(Status):
-            return Stop(State.DEAD, f"status: {row.status!r} isn't one that onceward knows")
-        if allowed is not None and not any(
-            fnmatchcase(row.recipient.casefold(), pattern.casefold()) for pattern in allowed
-        ):
+        if row.status is None:
+            return Stop(State.DEAD, "status: isn't one that onceward knows")
+        if allowed is not None and not any(_matches(row.recipient, each) for each in allowed):
             return Stop(State.CANCELLED, "the recipient isn't in messages.allowed_recipients")
         if row.channel not in self.providers:
             return Stop(State.DEAD, f"channel: messages.channels has no {row.channel!r}")
@@ -180,6 +178,12 @@ class MessageJob(Job[MessageId]):
             "row_locked", logging.WARNING, key=task.key, attempt=attempts, **task.ids
         )
         self.runtime.metrics.add(Metric.LOCK_TIMEOUTS)
+
+
+def _matches(recipient: str, pattern: str) -> bool:
+    """A `*` never spans a separator, so a list of addresses can't pass as one that is allowed."""
+    expression = r"[^\s,;@]*".join(map(re.escape, pattern.split("*")))
+    return re.fullmatch(expression, recipient, re.IGNORECASE) is not None
 
 
 def _belongs_elsewhere(delivery: Delivery[MessageId], row: Message) -> str | None:

@@ -1,5 +1,6 @@
 """The `[messages]` table."""
 
+from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -9,6 +10,17 @@ from onceward.core.settings import FileText, JobSettings, OnUnknown, Section, Ur
 from onceward.mysql.statements import default, takes
 
 _OURS = "onceward.messages"
+
+
+class Status(StrEnum):
+    SCHEDULED = "SCHEDULED"
+    QUEUED = "QUEUED"
+    PROCESSING = "PROCESSING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    UNKNOWN = "UNKNOWN"
+    CANCELLED = "CANCELLED"
+    EXPIRED = "EXPIRED"
 
 
 class MessageSql(Section):
@@ -91,6 +103,15 @@ class MessageSettings(JobSettings):
     delete_rows_after_days: int | None = Field(default=None, ge=1)
     api: ApiSettings = Field(default_factory=ApiSettings)
     sql: MessageSql = Field(default_factory=MessageSql)
+    # For a team's own table: what it calls each status that it doesn't call by our name.
+    statuses: dict[Status, str | int] = Field(default_factory=dict)
+
+    @field_validator("statuses")
+    @classmethod
+    def _statuses_differ(cls, names: dict[Status, str | int]) -> dict[Status, str | int]:
+        if len({names.get(status, status.value) for status in Status}) < len(Status):
+            raise ValueError("each status needs a value of its own")
+        return names
 
     @model_validator(mode="after")
     def _sends_fit_the_function(self) -> Self:

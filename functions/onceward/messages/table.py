@@ -4,27 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 from typing import Any
 
 from onceward.core.entry import Entry, State
-from onceward.messages.settings import MessageSql
-from onceward.mysql.database import Database, LockedError, Session, to_datetime
-
-
-class Status(StrEnum):
-    SCHEDULED = "SCHEDULED"
-    QUEUED = "QUEUED"
-    PROCESSING = "PROCESSING"
-    COMPLETED = "COMPLETED"
-    FAILED = "FAILED"
-    UNKNOWN = "UNKNOWN"
-    CANCELLED = "CANCELLED"
-    EXPIRED = "EXPIRED"
-
+from onceward.messages.settings import MessageSettings, Status
+from onceward.mysql.database import Database, LockedError, Row, Session, to_datetime
 
 NOT_STARTED = frozenset({Status.SCHEDULED, Status.QUEUED})
 _UNSETTLED = frozenset({Status.FAILED, Status.UNKNOWN})
+_SHARED_SECONDS = 2
 _OPEN = NOT_STARTED | _UNSETTLED | {Status.PROCESSING}
 
 # Ledger state -> the row's status, and those that it may replace. Writers race, so nothing replaces
@@ -49,7 +37,8 @@ class Message:
     body: str
     send_at: datetime
     expires_at: datetime | None
-    status: str
+    # None for a status of the application's own, such as a draft.
+    status: Status | None
     created_at: datetime
 
 
@@ -59,13 +48,33 @@ def key_of(row_id: int, created_at: datetime) -> str:
 
 
 class MessageTable:
-    def __init__(self, database: Database, sql: MessageSql) -> None:
+    def __init__(self, database: Database, settings: MessageSettings) -> None:
         self.database = database
-        self.sql = sql
+        self.sql = settings.sql
+        self._theirs = {status: settings.statuses.get(status, status.value) for status in Status}
+        self._ours = {name: status for status, name in self._theirs.items()}
 
     def load(self, ids: Iterable[int]) -> dict[int, Message]:
         rows = self.database.rows(self.sql.rows, ids=sorted(set(ids)))
-        return {row["id"]: Message(**row) for row in rows}
+        return {row["id"]: Message(**self._read(row)) for row in rows}
+
+    def take_due(self, before: float, limit: int) -> list[Row]:
+        """Move SCHEDULED rows to QUEUED, skipping those that someone else holds."""
+
+        def take(session: Session) -> list[Row]:
+            rows = session.rows(self.sql.due, before=to_datetime(before), limit=limit)
+            if rows:
+                queued = self._transition(Status.QUEUED, [Status.SCHEDULED])
+                session.execute(self.sql.move, ids=[row["id"] for row in rows], **queued)
+            return rows
+
+        return self.database.transaction(take)
+
+    def overdue(self, before: float, after_id: int, limit: int) -> list[Row]:
+        rows = self.database.rows(
+            self.sql.overdue, before=to_datetime(before), after_id=after_id, limit=limit
+        )
+        return [self._read(row) for row in rows]
 
     def start(self, ids: Sequence[int], now: float) -> set[int]:
         """Move due rows to PROCESSING. Returns the ids that were locked."""
@@ -79,29 +88,24 @@ class MessageTable:
         sent_at: float | None = None,
     ) -> set[int]:
         """Set the status of those rows that have a previous one. Returns the locked ids."""
-        return self._update(self.sql.move, ids, **transition(status, previous, sent_at))
+        return self._update(self.sql.move, ids, **self._transition(status, previous, sent_at))
 
-    def follow(self, results: Iterable[tuple[int, str, Entry]]) -> set[int]:
+    def follow(self, results: Iterable[tuple[int, Status | None, Entry]]) -> set[int]:
         """Bring rows, given as id and status, in line with their entries. Returns the locked."""
-        groups: dict[tuple[State, int], dict[int, float]] = defaultdict(dict)
+        groups: dict[State, dict[int, float]] = defaultdict(dict)
         for row_id, current, entry in results:
             status, replaces = _FOLLOWS[entry.state]
             if current != status and current in replaces:
-                # One statement serves a batch, whose rows share the time of its last send. Sends
-                # that are far apart, as in a repair, don't.
-                first = next(
-                    (
-                        at
-                        for state, at in groups
-                        if state is entry.state and abs(entry.since - at) < 5
-                    ),
-                    int(entry.since),
-                )
-                groups[entry.state, first][row_id] = entry.since
+                groups[entry.state][row_id] = entry.since
         locked: set[int] = set()
-        for (state, _), times in groups.items():
-            sent_at = max(times.values()) if state is State.DONE else None
-            locked |= self.move(list(times), *_FOLLOWS[state], sent_at)
+        for state, times in groups.items():
+            while times:
+                # Rows that ended within moments of each other share a statement and a `sent_at`.
+                last = max(times.values())
+                ids = [row_id for row_id, at in times.items() if at > last - _SHARED_SECONDS]
+                locked |= self.move(ids, *_FOLLOWS[state], last if state is State.DONE else None)
+                for row_id in ids:
+                    del times[row_id]
         return locked
 
     def _update(self, sql: str, ids: Sequence[int], **parameters: Any) -> set[int]:
@@ -125,13 +129,14 @@ class MessageTable:
             session.execute(sql, ids=free, **parameters)
         return set(ids) - set(free)
 
+    def _read(self, row: Row) -> Row:
+        return {**row, "status": self._ours.get(row["status"])}
 
-def transition(
-    status: Status, previous: Iterable[Status], sent_at: float | None = None
-) -> dict[str, Any]:
-    """The parameters of the `move` statement, but for its ids."""
-    return {
-        "status": status.value,
-        "previous": sorted(each.value for each in previous),
-        "sent_at": sent_at and to_datetime(sent_at),
-    }
+    def _transition(
+        self, status: Status, previous: Iterable[Status], sent_at: float | None = None
+    ) -> dict[str, Any]:
+        return {
+            "status": self._theirs[status],
+            "previous": [self._theirs[each] for each in sorted(previous)],
+            "sent_at": sent_at and to_datetime(sent_at),
+        }
