@@ -5,7 +5,7 @@ import sys
 import typer
 
 from onceward.core.errors import OncewardError
-from onceward_ops.cli import cdk, init, invoke, local
+from onceward_ops.cli import cdk, demo, init, invoke, local
 
 app = typer.Typer(
     help="Background jobs on AWS Lambda that take effect once and are never lost.",
@@ -14,6 +14,7 @@ app = typer.Typer(
     # Rich would double the time that --help takes.
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
 app.command()(init.init)
 app.command(context_settings=cdk.PASS_THROUGH, add_help_option=False)(cdk.cdk)
 app.add_typer(local.app, name="local")
