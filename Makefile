@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --no-header --no-annotate
 
-.PHONY: setup demo test acceptance packaging lint format lock
+.PHONY: setup demo test acceptance packaging bench lint format lock
 
 setup: .venv/installed
 
@@ -29,6 +29,11 @@ acceptance: setup
 packaging: setup
 	$(BIN)/pytest -m packaging
 
+# `make bench ONLY=export` runs one. docs/benchmarks.md lists what the peers need.
+bench: setup
+	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r locks/chart.txt
+	$(BIN)/python -m benchmarks $(ONLY)
+
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -47,4 +52,6 @@ lock: | $(UV)
 	$(COMPILE) $(UPGRADE) --python-version 3.14 --group emulator -o ops/onceward_ops/local/emulator.lock
 	$(COMPILE) $(UPGRADE) --python-version 3.11 --group sam -o locks/sam.txt
 	$(COMPILE) $(UPGRADE) --python-version 3.14 --group lambda-runtime -o locks/lambda-runtime.txt
+	$(COMPILE) $(UPGRADE) --python-version 3.11 --group chart -c locks/dev.txt -o locks/chart.txt
+	$(COMPILE) $(UPGRADE) --python-version 3.14 --group peers -c locks/dev.txt -o benchmarks/peers/libraries.lock
 	$(if $(UPGRADE),$(BIN)/python -m onceward_infra.programs)
