@@ -24,6 +24,9 @@ class JobSpec:
     disk_mb: int | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
 
+    def schedule_name(self, task: str) -> str:
+        return self.schedule_names.get(task, f"{self.name}_{task}")
+
 
 def enabled_jobs(settings: Settings) -> dict[str, JobSpec]:
     specs = [_flush(settings), _message(settings), _case(settings)]

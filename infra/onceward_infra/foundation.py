@@ -13,7 +13,9 @@ from constructs import Construct
 
 from onceward.core import table
 from onceward.settings import Settings
-from onceward_infra import bundle, grants, names, readiness, stores
+from onceward_infra import alarm_rules, bundle, grants, names, readiness, stores
+from onceward_infra.alarms import Alarms
+from onceward_infra.monitoring import Monitoring
 from onceward_infra.network import Network
 from onceward_infra.programs import PYTHON_VERSION
 from onceward_infra.resources import allow, output, pin
@@ -47,6 +49,8 @@ class Foundation(Construct):
         archive = Path(self._scratch.name, "bundle.zip")
         bundle.build(archive, settings, folder, self.target.machine)
         self._code = lambda_.Code.from_asset(str(archive))
+        self.alarms = Alarms(self, settings, self.target)
+        self.monitoring = Monitoring(self)
 
         for key, value in {"onceward:stage": settings.stage, **settings.aws.tags}.items():
             Tags.of(scope).add(key, value)
@@ -119,6 +123,7 @@ class Foundation(Construct):
             self.mysql_connections[name] = mysql_connections
             secrets = [*secrets, self.settings.database.secret]
         grants.secrets(function, secrets, self.settings.aws.secrets_kms_key_arns)
+        self.alarms.add(alarm_rules.of_a_function(names.words(name, "-"), function_name))
         self.functions[name] = function
         return function
 

@@ -1,4 +1,4 @@
-"""The construct that gives any job its queue, DLQ, worker, scheduler and schedules."""
+"""The construct that gives any job its queue, DLQ, worker, scheduler, schedules and alarms."""
 
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
@@ -75,10 +75,11 @@ class JobConstruct(Construct):
         # The next run is the retry.
         self.scheduler.configure_async_invoke(retry_attempts=0, max_event_age=Duration.minutes(5))
         for task, minutes in self.tasks.items():
-            name = spec.schedule_names.get(task, f"{spec.name}_{task}")
+            name = spec.schedule_name(task)
             foundation.schedules.add(name, self.scheduler, task=task, minutes=minutes)
 
         self._grant(foundation)
+        foundation.monitoring.watch(self)
         output(self, f"{title}{names.JOB_CLASS}", spec.job_class)
         output(self, f"{title}{names.QUEUE_URL}", self.queue.queue_url)
         output(self, f"{title}{names.DLQ_URL}", self.dlq.queue_url)

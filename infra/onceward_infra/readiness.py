@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from onceward.settings import LOCAL, Settings, refusal
+from onceward_infra import alarm_rules
 from onceward_infra.catalog import enabled_jobs
 from onceward_infra.names import LOCAL_ACCOUNT
 
@@ -29,11 +30,11 @@ _SECRET_NAME = re.compile(r"(?!whsec_)(arn:[\w-]+:secretsmanager:[\w-]+:\d+:secr
 def check(settings: Settings) -> None:
     """Refuse the stage, naming every setting that is missing, a placeholder or unsafe."""
     values = list(values_in_use(settings))
-    problems = dict(_written_secrets(values))
+    problems = dict(_written_secrets(values)) | dict(alarm_rules.mistakes(settings))
     if not enabled_jobs(settings):
         problems["flush.enabled"] = "every job is switched off"
     if settings.stage != LOCAL:
-        problems |= dict(_unusable(values)) | dict(_missing(settings))
+        problems |= dict(_unusable(values)) | dict(_missing(settings)) | dict(_unheard(settings))
     if problems:
         lines = [f"{key}: {problem}" for key, problem in sorted(problems.items())]
         raise refusal("The settings file", settings.stage, lines)
@@ -95,6 +96,21 @@ def _missing(settings: Settings) -> Iterator[tuple[str, str]]:
     if settings.messages.enabled and not settings.messages.channels:
         yield "messages.channels", "is missing; add a channel, or set messages.enabled = false"
     yield from ((key, "is missing") for key, value in needed.items() if not value)
+
+
+def _unheard(settings: Settings) -> Iterator[tuple[str, str]]:
+    alerts = settings.alerts
+    topics = {key: getattr(alerts, key) for key in ("page_topic_arn", "warning_topic_arn")}
+    if not alerts.slack_webhook_secret and not all(topics.values()):
+        yield (
+            "alerts.slack_webhook_secret",
+            "is missing, so alarms would reach nobody; set it, or both page_topic_arn and "
+            "warning_topic_arn (emails alone won't do: an unconfirmed address gets nothing)",
+        )
+    region = re.fullmatch(_SHAPES["aws.region"][0], settings.aws.region or "")
+    for key, arn in topics.items():
+        if arn and region and arn.split(":")[3] != region[0]:
+            yield f"alerts.{key}", "must be in aws.region, or no alarm can publish to it"
 
 
 def _unverified_database(settings: Settings) -> Iterator[tuple[str, str]]:

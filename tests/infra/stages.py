@@ -21,6 +21,8 @@ region = "ap-northeast-2"
 [stages.prod.cases]
 org_id = "00D5g000004ABCD"
 confirmation = "off"
+[stages.prod.alerts]
+slack_webhook_secret = "prod/slack"
 """
 EVERYTHING = f"""
 [stages.prod.aws]
@@ -58,6 +60,15 @@ instance_url = "https://acme.my.salesforce.com"
 credentials_secret = "prod/salesforce"
 reference_field_id = "00N5g000004ABCD"
 reference_field_name = "Reference__c"
+[stages.prod.alerts]
+slack_webhook_secret = "prod/slack"
+emails = ["on-call@acme.test"]
+page_topic_arn = "arn:aws:sns:ap-northeast-2:{ACCOUNT}:pager"
+warning_topic_arn = "arn:aws:sns:ap-northeast-2:{ACCOUNT}:tickets"
+topic_kms_key_arn = "arn:aws:kms:ap-northeast-2:{ACCOUNT}:key/topics"
+runbook_url = "https://git.acme.test/onceward/docs/runbook.md"
+[stages.prod.alerts.alarms.flush-failing]
+threshold = 10
 """
 _CHECKED_APP = """
 from aws_cdk import Validations

@@ -8,6 +8,9 @@ from pydantic import AfterValidator, Field
 from onceward.core.settings import Section, Url
 
 Severity = Literal["page", "warning"]
+# An alarm's description starts with its severity.
+PAGE = "Page: "
+WARNING = "Warning: "
 
 
 def _shaped(pattern: str, what: str) -> AfterValidator:

@@ -8,13 +8,9 @@ from typing import Any
 
 import requests
 
-from onceward.alerts.settings import AlertSettings
+from onceward.alerts.settings import PAGE, WARNING, AlertSettings
 from onceward.core.errors import OncewardError
 from onceward.core.runtime import Runtime
-
-# An alarm's description starts with its severity.
-PAGE = "Page: "
-WARNING = "Warning: "
 
 # Three tries fit the function's 20 s. After them, the queue brings the message back.
 _WAITS = (1, 2, None)

@@ -22,6 +22,7 @@ from onceward.messages.dispatcher import HORIZON, Dispatcher
 from onceward.messages.providers import provider_for
 from onceward.messages.settings import MessageSettings, Status
 from onceward.messages.table import NOT_STARTED, Message, MessageTable, key_of
+from onceward.mysql import lock_waits
 from onceward.mysql.database import Database, to_seconds
 
 # An id may overtake the commit of its row. After a later commit, the dispatcher still finds it.
@@ -79,6 +80,9 @@ class MessageJob(Job[MessageId]):
         return {"dispatch": dispatcher.run} | (
             {"purge": partial(dispatcher.purge, days)} if days else {}
         )
+
+    def measure(self) -> None:
+        lock_waits.measure(self.runtime, self.database)
 
     def receivers(self) -> list[str]:
         return list(self.providers)

@@ -11,6 +11,12 @@ from onceward_infra import readiness
 from onceward_ops.standins import config as standins
 
 DATABASE_SECRET = "onceward/local/database"
+# A local alarm reaches the stand-in Slack, and never a real person.
+_LOCAL_ALERTS = {
+    "slack_webhook_secret": standins.SLACK_SECRET,
+    "emails": (),
+    **dict.fromkeys(("page_topic_arn", "warning_topic_arn", "topic_kms_key_arn")),
+}
 
 
 def resolve(config: Path | None, overlay: Mapping[str, Any], standins_url: str) -> Settings:
@@ -33,6 +39,7 @@ def resolve(config: Path | None, overlay: Mapping[str, Any], standins_url: str) 
         update={
             "aws": checked.aws.model_copy(update={"account": None, "region": None}),
             "database": DatabaseSettings(secret=DATABASE_SECRET, tls=False),
+            "alerts": checked.alerts.model_copy(update=_LOCAL_ALERTS),
         }
     )
     readiness.check(settings)
@@ -50,5 +57,5 @@ def outside_receivers(settings: Settings, standins_url: str) -> dict[str, str]:
     return {
         key: value
         for key, value in readiness.values_in_use(settings)
-        if key.endswith("url") and not value.startswith(standins_url)
+        if key.endswith("url") and not f"{value}/".startswith(f"{standins_url}/")
     }

@@ -19,11 +19,12 @@ from onceward_ops import stage
 from onceward_ops.local import database, deployment, environment, tools
 from onceward_ops.local.backends import Backends
 from onceward_ops.local.errors import LocalStackError
+from onceward_ops.local.quiet import workers_idle
 from onceward_ops.local.servers import LOOPBACK, Server, free_ports, listening
 from onceward_ops.local.session import emulator_session
 from onceward_ops.local.settings import DATABASE_SECRET, resolve
 from onceward_ops.local.state import DATABASE, DATABASE_USER, State
-from onceward_ops.standins.config import SECRETS
+from onceward_ops.standins.config import SECRETS, SLACK_SECRET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +80,9 @@ def up(home: Path, options: Options) -> LocalStack:
             return _start(home, options)
         if options.schema and database.read_schema(options.schema) != stack.state.schema_sql:
             raise LocalStackError("the running stack has other tables; run `onceward local down`")
-        _deploy(stack, resolve(options.config, options.overlay, stack.state.standins_url), options)
+        settings = resolve(options.config, options.overlay, stack.state.standins_url)
+        with workers_idle(stage.local(stack.state)):
+            _deploy(stack, settings, options)
         return stack
 
 
@@ -154,7 +157,11 @@ def _deploy(stack: LocalStack, settings: Settings, options: Options) -> None:
     login = {"username": DATABASE_USER, "password": state.mysql_password, "dbname": DATABASE}
     address = {"engine": "mysql", "host": LOOPBACK, "port": state.mysql_port}
     manager = session.client("secretsmanager")
-    values = {**SECRETS, DATABASE_SECRET: json.dumps(login | address), **options.secrets}
+    own = {
+        DATABASE_SECRET: json.dumps(login | address),
+        SLACK_SECRET: f"{state.standins_url}/slack",
+    }
+    values = {**SECRETS, **own, **options.secrets}
     for name, value in values.items():
         try:
             manager.create_secret(Name=name, SecretString=value)

@@ -8,6 +8,8 @@ REFERENCE_FIELD_ID = "00N000000000001"
 REFERENCE_FIELD_NAME = "Onceward_Reference__c"
 CLIENT = {"client_id": "stand-in", "client_secret": "stand-in"}
 
+# Holds the address of the stand-in Slack, which differs from stack to stack.
+SLACK_SECRET = "onceward/stand-in/slack"
 SECRETS = {"onceward/stand-in/salesforce": json.dumps(CLIENT)}
 
 
