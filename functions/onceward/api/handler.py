@@ -8,7 +8,6 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
-from aws_lambda_powertools.utilities.parameters import GetParameterError
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from onceward.api import problems, reading
@@ -17,6 +16,7 @@ from onceward.api.handoff import Handoff
 from onceward.api.models import MAX_RESPONSE_BYTES, NewTime, Receipt, Reservation
 from onceward.api.problems import ProblemError
 from onceward.api.reservations import Reservations, no_such_message
+from onceward.core.errors import SettingsError
 from onceward.core.metrics import Metric
 from onceward.core.runtime import Runtime
 from onceward.messages.settings import MessageSettings
@@ -106,7 +106,7 @@ class Api:
             self._runtime.metrics.add(Metric.LOCK_TIMEOUTS)
             detail = f"Another transaction holds a lock that this request needs. {_RETRY}"
             return _refused(ProblemError(status, detail, (), {"Retry-After": "1"}))
-        if isinstance(error, DatabaseError | GetParameterError):
+        if isinstance(error, DatabaseError | SettingsError):  # Or its secret can't be read.
             detail = f"The database didn't confirm the request. {_RETRY}"
             return _refused(ProblemError(status, detail, (), {"Retry-After": "5"}))
         detail = "The request failed, and the function's log says why."

@@ -39,6 +39,9 @@ def document(event: APIGatewayProxyEventV2) -> Any:
         if len(raw) > MAX_REQUEST_BYTES:
             detail = f"the request has {len(raw):,} bytes; the limit is {MAX_REQUEST_BYTES:,}"
             raise ProblemError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        # A gateway that passes the body as text has replaced any bytes that weren't UTF-8.
+        if "\ufffd" in text and event.headers.get("content-length") not in {None, str(len(raw))}:
+            raise ValueError("it is in some other encoding")
         # No field is a number, and `int` would raise on a long one before its field is known.
         return json.loads(raw, object_pairs_hook=_without_repeats, parse_int=float)
     except (ValueError, RecursionError) as error:

@@ -1,0 +1,60 @@
+"""A POST of 1,000 messages against one of 100, through the API's handler, on real MySQL."""
+
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from onceward_ops.local.backends import Backends
+from onceward_ops.local.backends import backends as start_backends
+from tests.support.api import Client
+from tests.support.world import World
+
+_ROUNDS = 9
+_SMALL, _LARGE = 100, 1000
+# Each shape's seconds until it is due, and its body.
+_SHAPES = {
+    "short texts due tomorrow": (86_400, "Your capture is ready"),
+    "4 KB emails due tomorrow": (86_400, "<p>촬영이 끝났습니다.</p>" * 125),
+    "short texts due now": (0, "Your capture is ready"),
+}
+
+
+def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
+    """Rows of path, baseline, ratio and target. The ratio is of median times, so 10 is linear."""
+    results = []
+    for shape, (due_in, body) in _SHAPES.items():
+        with World(backends) as world:
+            client = Client(world)
+            _post(client, _SMALL, due_in, body)  # Connects.
+            rounds = [
+                [_post(client, size, due_in, body) for size in (_SMALL, _LARGE)]
+                for _ in range(_ROUNDS)
+            ]
+            (stored,) = world.sql("SELECT COUNT(*) n FROM scheduled_messages WHERE body = %s", body)
+            if stored["n"] != _SMALL + _ROUNDS * (_SMALL + _LARGE):
+                raise RuntimeError(f"{shape}: the table holds {stored['n']} of the messages")
+        small, large = (statistics.median(times) for times in zip(*rounds, strict=True))
+        path = f"API, time for a POST of {_LARGE:,} {shape}"
+        results.append((path, f"A POST of {_SMALL}", large / small, "At most 10x"))
+    return results
+
+
+def _post(client: Client, size: int, due_in: float, body: str) -> float:
+    message = {"body": body, "send_at": client.at(due_in)}
+    batch = [message | {"recipient": f"+1555{n:07}"} for n in range(size)]
+    request = json.dumps(batch, ensure_ascii=False)
+    started = time.perf_counter()
+    answer = client.send("POST", "/messages", request)
+    seconds = time.perf_counter() - started
+    expected = ["SCHEDULED" if due_in else "QUEUED"] * size
+    if answer.status != 201 or [each["status"] for each in answer.json] != expected:
+        raise RuntimeError(f"the API answered {answer.status}, and not with {size} {expected[0]}")
+    return seconds
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home, start_backends(Path(home)) as running:
+        for path, baseline, ratio, target in measure(running):
+            print(f"{path}: {ratio:.1f}x ({baseline}; {target})")
