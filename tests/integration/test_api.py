@@ -8,7 +8,7 @@ import pytest
 from onceward.api.models import MAX_BATCH, MAX_DAYS_AHEAD
 from onceward.core.settings import DAY
 from onceward.messages import schema
-from onceward.messages.job import MAX_BODY_BYTES
+from onceward.messages.table import MAX_BODY_BYTES
 from tests.support.api import HELLO, Client
 
 LAMBDA_PAYLOAD_BYTES = 6 * 1024 * 1024

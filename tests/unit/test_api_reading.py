@@ -15,7 +15,7 @@ from onceward.api import openapi, reading, times
 from onceward.api.drafts import drafts_of
 from onceward.api.models import MAX_BATCH, MAX_REQUEST_BYTES
 from onceward.api.problems import ProblemError
-from onceward.messages.job import MAX_BODY_BYTES
+from onceward.messages.table import MAX_BODY_BYTES
 from tests.support.api import HELLO, event
 
 

@@ -14,8 +14,8 @@ from pydantic import (
 )
 
 from onceward.api import times
-from onceward.messages.job import MAX_BODY_BYTES
 from onceward.messages.settings import Status
+from onceward.messages.table import MAX_BODY_BYTES
 
 MAX_BATCH = 1000
 MAX_DAYS_AHEAD = 3660

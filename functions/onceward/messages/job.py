@@ -21,13 +21,12 @@ from onceward.core.task import Again, Delivery, Hold, Invalid, Prepared, Skip, S
 from onceward.messages.dispatcher import HORIZON, Dispatcher
 from onceward.messages.providers import provider_for
 from onceward.messages.settings import MessageSettings, Status
-from onceward.messages.table import NOT_STARTED, Message, MessageTable, key_of
+from onceward.messages.table import MAX_BODY_BYTES, NOT_STARTED, Message, MessageTable, key_of
 from onceward.mysql import lock_waits
 from onceward.mysql.database import Database, to_seconds
 
 # An id may overtake the commit of its row. After a later commit, the dispatcher still finds it.
 _MISSING_ROW_SECONDS = 120
-MAX_BODY_BYTES = 1024 * 1024
 
 
 class MessageId(Payload):

@@ -10,6 +10,7 @@ from onceward.core.entry import Entry, State
 from onceward.messages.settings import MessageSettings, Status
 from onceward.mysql.database import Database, LockedError, Row, Session, to_datetime
 
+MAX_BODY_BYTES = 1024 * 1024
 NOT_STARTED = frozenset({Status.SCHEDULED, Status.QUEUED})
 _UNSETTLED = frozenset({Status.FAILED, Status.UNKNOWN})
 _SHARED_SECONDS = 2
