@@ -62,9 +62,13 @@ def queue(
 
 def acknowledge_wildcard(function: lambda_.Function, arn: str, reason: str) -> None:
     """Accept the `*` in one ARN of the function's policy."""
-    role = cast("iam.Role", function.role)
-    finding = _as_cdk_nag_shows(Stack.of(function).resolve(arn))
-    acknowledge(role, f"AwsSolutions-IAM5[Resource::{finding}]", reason)
+    acknowledge_resource(cast("iam.Role", function.role), arn, reason)
+
+
+def acknowledge_resource(holder: Construct, arn: str, reason: str) -> None:
+    """Accept the `*` in one ARN of a role or a policy."""
+    finding = _as_cdk_nag_shows(Stack.of(holder).resolve(arn))
+    acknowledge(holder, f"AwsSolutions-IAM5[Resource::{finding}]", reason)
 
 
 def _as_cdk_nag_shows(value: Any) -> str:
