@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import pymysql
 
-from onceward.messages.schema import DDL
+from onceward.messages.schema import migrate
+from onceward.mysql.database import Database
 from onceward_ops.local import environment
 from onceward_ops.local.backends import Backends
 from onceward_ops.local.errors import LocalStackError
@@ -39,9 +40,7 @@ def create(backends: Backends, state: State) -> None:
             raise LocalStackError(
                 f"the schema made no table in the database `{DATABASE}`; remove any USE statement"
             )
-        if not cursor.execute("SHOW TABLES LIKE 'scheduled\\_messages'"):
-            for statement in DDL:
-                cursor.execute(statement)
+        migrate(Database(lambda: connection))
 
 
 def connect(state: State) -> "Connection":
