@@ -1,0 +1,64 @@
+"""The calls that a job makes when it goes well, and the write units that they cost."""
+
+import json
+import math
+from collections import Counter
+
+from benchmarks.rig import check
+from onceward.core import table
+from tests.support.world import CASE, World
+
+_JOBS = 200
+
+
+def measure(backends):
+    with World(backends) as world:
+        units = _WriteUnits()
+        world.faults.on("dynamodb.PutItem", units.count, times=math.inf)
+        database = world.job("message").database
+
+        def statements():
+            return int(database.rows("SHOW STATUS LIKE 'Questions'")[0]["Value"])
+
+        rows, before = [], statements()
+        for job, add in {
+            "message": lambda _: world.send_message(),
+            "case": lambda n: world.enqueue("case", CASE | {"model_id": n}),
+            "flush": lambda _: world.enqueue("flush", {"record_id": world.add_record()}),
+        }.items():
+            for n in range(_JOBS):
+                add(n)
+            world.faults.calls.clear()
+            units.total = 0
+            world.drain(job)
+            if job == "case":
+                world.tick(job, "sweep")
+            check(world.states(job) == ["done"] * _JOBS, f"a {job} didn't go well")
+            writes = Counter(world.faults.calls)["dynamodb.PutItem"] / _JOBS
+            path = f"A {job}: {writes:g} DynamoDB writes, {units.total / _JOBS:.0f} write units"
+            target = "<= 1" if job == "message" else ""
+            rows.append((path, "stock Powertools' 2 writes", writes / 2, target))
+        each = (statements() - before - 1) / _JOBS
+    return [*rows, ("MySQL statements for a message, in full batches", "one", each, "<= 0.5")]
+
+
+class _WriteUnits:
+    """DynamoDB's rule: a unit for each KB of the item, and one for each index entry changed."""
+
+    def __init__(self):
+        self.total = 0
+        self._items = {}
+
+    def count(self, request, _send):
+        item = json.loads(request.body)["Item"]
+        old, self._items[item["id"]["S"]] = self._items.get(item["id"]["S"], {}), item
+        size = sum(
+            len(name) + len(*map(str.encode, value.values())) for name, value in item.items()
+        )
+        self.total += math.ceil(size / 1024)
+        for index in table.INDEXES:
+            was, now = (
+                (each[index.partition], each[index.sort]) if index.partition in each else None
+                for each in (old, item)
+            )
+            self.total += 0 if was == now else (was is not None) + (now is not None)

@@ -1,0 +1,73 @@
+"""The export to a file, beside ActiveRecord, SQLAlchemy and MySQL's own client."""
+
+import json
+import subprocess
+import time
+
+from benchmarks.panos import add_record
+from benchmarks.rig import PEERS, Rig, check
+from onceward.flush.settings import FlushSql
+
+INPUTS = [
+    (1000, "usual"),
+    (100_000, "usual"),
+    (100_000, "sparse"),
+    (100_000, "long names"),
+    (500_000, "usual"),
+    (1_000_000, "usual"),
+]
+_COLUMNS = (
+    "SELECT panos.id, panos.name, longitude, latitude, altitude, heading, captured_at, "
+    "captures.id, captures.name, capture_types.name\nFROM "
+)
+
+
+def measure(backends):
+    rows = []
+    with Rig(backends) as rig:
+        exporters = {
+            "onceward": rig.ours("flush_halves:export_alone"),
+            "ActiveRecord": rig.start(["ruby", PEERS / "active_record_export.rb"]),
+            "SQLAlchemy": rig.peer("sqlalchemy_export:handler"),
+        }
+        for record, (count, shape) in enumerate(INPUTS, 1):
+            add_record(rig, record, count, shape)
+            seconds = _race(rig, exporters, record, count)
+            ours = seconds.pop("onceward")
+            path = f"Export, {count:,} panos ({shape}): {count / ours:,.0f} rows/s"
+            targets = {"ActiveRecord": ">= 12", "SQLAlchemy": ">= 4", "mysql --quick": ">= 0.8"}
+            rows += [(path, name, theirs / ours, targets[name]) for name, theirs in seconds.items()]
+    return rows
+
+
+def _race(rig, exporters, record, count):
+    """The best time of each, over turns. A peer that takes minutes runs once."""
+    times = {name: [] for name in exporters}
+    for _ in range(15 if count < 10_000 else 3):
+        for name, exporter in exporters.items():
+            if sum(times[name]) < 30:
+                event = {"record_id": record, "to": str(rig.folder / name)}
+                times[name].append(exporter.invoke(event).seconds)
+        if count >= 100_000:  # Below that, the client's start-up would flatter us.
+            times.setdefault("mysql --quick", []).append(_client(rig, record, count))
+
+    expected = json.loads((rig.folder / "onceward").read_bytes())
+    check(len(expected["features"]) == count, "onceward's export lacks panos")
+    for name in exporters.keys() - {"onceward"}:
+        check(json.loads((rig.folder / name).read_bytes()) == expected, f"{name} differs")
+    return {name: min(seconds) for name, seconds in times.items()}
+
+
+def _client(rig, record, count):
+    """The same join's bare columns, with no JSON: the most that the server can deliver."""
+    join = FlushSql().export.rpartition("\nFROM ")[2].replace(":id", str(record))
+    options = [f"--{name}={value}" for name, value in rig.login.items() if name != "password"]
+    command = [rig.backends.tools.bin / "mysql", "--no-defaults", *options, "--ssl-mode=DISABLED"]
+    command += ["--default-character-set=utf8mb4", "--quick", "-BNe", _COLUMNS + join]
+    output = rig.folder / "client"
+    with output.open("wb") as file:
+        started = time.perf_counter()
+        subprocess.run(command, env={"MYSQL_PWD": rig.login["password"]}, stdout=file, check=True)
+        seconds = time.perf_counter() - started
+    check(output.read_bytes().count(b"\n") == count, "mysql's output lacks panos")
+    return seconds
