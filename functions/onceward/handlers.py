@@ -7,6 +7,7 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from onceward.admin import worker_requests
 from onceward.core.errors import SettingsError
 from onceward.core.gauges import measure
 from onceward.core.job import Job
@@ -26,6 +27,8 @@ class Handlers:
 
     def work(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         with self.job.runtime.invocation(context, job=self.job.name) as deadline:
+            if "request" in event:  # From the CLI, which invokes the worker directly.
+                return worker_requests.respond(self.job, event)
             failed = self._worker.run(event["Records"], deadline)
         return {"batchItemFailures": [{"itemIdentifier": message_id} for message_id in failed]}
 

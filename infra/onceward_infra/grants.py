@@ -30,12 +30,28 @@ def secrets(function: lambda_.Function, names: Iterable[str | None], keys: Seque
 
 
 def record_files(
-    function: lambda_.Function,
-    own_bucket: s3.Bucket,
-    settings: FlushSettings,
-    actions: Sequence[str] = _OBJECT_ACTIONS,
+    function: lambda_.Function, own_bucket: s3.Bucket, settings: FlushSettings
 ) -> None:
-    """Let it use the flush's files, and no other objects, in every bucket that may hold them."""
+    """Let it write the flush's files."""
+    _files(function, own_bucket, settings, _OBJECT_ACTIONS)
+    on_aws = [bucket for bucket in settings.buckets.values() if not bucket.credentials_secret]
+    if keys := sorted({bucket.kms_key_arn for bucket in on_aws if bucket.kms_key_arn}):
+        through = {"kms:ViaService": "s3.*.amazonaws.com"}
+        allow(function, ["kms:GenerateDataKey", "kms:Decrypt"], keys, {"StringLike": through})
+
+
+def record_removal(
+    function: lambda_.Function, own_bucket: s3.Bucket, settings: FlushSettings
+) -> None:
+    """Let it delete the flush's files, with their old versions."""
+    actions = ["s3:GetObject", "s3:DeleteObject", "s3:DeleteObjectVersion"]
+    allow(function, ["s3:ListBucketVersions"], _files(function, own_bucket, settings, actions))
+
+
+def _files(
+    function: lambda_.Function, own_bucket: s3.Bucket, settings: FlushSettings, actions: list[str]
+) -> list[str]:
+    """Allow these on the flush's files, and no other objects. Returns the ARNs of their buckets."""
     stack = Stack.of(function)
     on_aws = [bucket for bucket in settings.buckets.values() if not bucket.credentials_secret]
     arns = [
@@ -44,13 +60,11 @@ def record_files(
     ]
     for arn in arns:
         objects = f"{arn}/{settings.object_key.replace('{record_id}', '*')}"
-        allow(function, list(actions), [objects])
+        allow(function, actions, [objects])
         acknowledge_wildcard(function, objects, "The wildcard stands for the record's id.")
     # Without this, S3 answers 403 instead of 404 for a record that has no file yet.
     allow(function, ["s3:ListBucket"], arns)
-    if keys := sorted({bucket.kms_key_arn for bucket in on_aws if bucket.kms_key_arn}):
-        through = {"kms:ViaService": "s3.*.amazonaws.com"}
-        allow(function, ["kms:GenerateDataKey", "kms:Decrypt"], keys, {"StringLike": through})
+    return arns
 
 
 def email(function: lambda_.Function, settings: MessageSettings) -> None:

@@ -14,6 +14,14 @@ JOB_CLASS = "JobClass"
 QUEUE_URL = "QueueUrl"
 DLQ_URL = "DlqUrl"
 FUNCTION = "Function"
+# What the CLI needs of the deployed settings. A profile follows its job's `pascal` name.
+START_PAUSED = "StartPaused"
+PROFILE = "Profile"
+MYSQL_CONNECTIONS = "MysqlConnections"
+
+# The function through which the CLI reaches MySQL.
+ADMIN = "Admin"
+ADMIN_TIMEOUT_SECONDS = 300
 
 
 def pascal(name: str) -> str:

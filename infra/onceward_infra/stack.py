@@ -6,10 +6,11 @@ from aws_cdk import Annotations, Stack
 from constructs import Construct
 
 from onceward.settings import Settings
-from onceward_infra import grants, readiness
+from onceward_infra import grants, names, readiness
 from onceward_infra.catalog import enabled_jobs
 from onceward_infra.foundation import Foundation
 from onceward_infra.job import JobConstruct
+from onceward_infra.operations import Operations
 from onceward_infra.resources import output
 from onceward_infra.target import Target
 
@@ -37,11 +38,13 @@ class OncewardStack(Stack):
             grants.record_files(flush.worker, self.foundation.bucket, settings.flush)
         if message := self.jobs.get("message"):
             grants.email(message.worker, settings.messages)
+        Operations(self, foundation=self.foundation, jobs=enabled_jobs(settings))
 
         self._announce(settings)
 
     def _announce(self, settings: Settings) -> None:
         connections = self.foundation.mysql_connections
+        output(self, names.MYSQL_CONNECTIONS, str(sum(connections.values())))
         shares = ", ".join(f"{name} {count}" for name, count in connections.items())
         Annotations.of(self).add_info(
             f"This stack opens at most {sum(connections.values())} MySQL connections ({shares})."

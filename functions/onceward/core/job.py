@@ -124,6 +124,10 @@ class Job(ABC, Generic[P]):
         """Every `Terms.receiver` that the settings allow."""
         return ["default"]
 
+    def addresses(self) -> Mapping[str, str]:
+        """Its receivers' URLs by name, each of which `onceward doctor` opens a connection to."""
+        return {}
+
     # What it is given.
 
     @cached_property

@@ -32,6 +32,11 @@ class MessageSql(Section):
     move: Annotated[FileText, takes("ids", "status", "previous", optional=("sent_at",))] = default(
         _OURS, "move"
     )
+    # For `onceward erase`.
+    by_recipient: Annotated[FileText, takes("recipient", "after_id", "limit")] = default(
+        _OURS, "by_recipient"
+    )
+    erase: Annotated[FileText, takes("ids")] = default(_OURS, "erase")
 
 
 class ChannelSettings(Section):

@@ -5,7 +5,19 @@ import sys
 import typer
 
 from onceward.core.errors import OncewardError
-from onceward_ops.cli import cdk, demo, init, invoke, local
+from onceward_ops.cli import (
+    cdk,
+    db,
+    demo,
+    doctor,
+    enqueue,
+    erase,
+    init,
+    invoke,
+    jobs,
+    local,
+    status,
+)
 
 app = typer.Typer(
     help="Background jobs on AWS Lambda that take effect once and are never lost.",
@@ -19,6 +31,15 @@ app.command()(init.init)
 app.command(context_settings=cdk.PASS_THROUGH, add_help_option=False)(cdk.cdk)
 app.add_typer(local.app, name="local")
 app.command()(invoke.invoke)
+app.command()(status.status)
+app.add_typer(jobs.app, name="jobs")
+app.command()(status.pause)
+app.command()(status.resume)
+app.command()(enqueue.enqueue)
+app.command()(enqueue.backfill)
+app.command()(doctor.doctor)
+app.command()(erase.erase)
+app.add_typer(db.app, name="db")
 
 
 def main() -> None:

@@ -1,0 +1,39 @@
+"""Removing a record's file, with its old versions."""
+
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from onceward.core.runtime import Runtime
+from onceward.flush.buckets import OWN, Buckets
+from onceward.flush.settings import FlushSettings
+from onceward.flush.upload import Target
+
+
+def remove(runtime: Runtime, record_id: int) -> dict[str, Any]:
+    """It looks in every bucket: the record's row may be gone, or its team may have moved."""
+    settings = FlushSettings(**runtime.settings["flush"])
+    buckets = Buckets(runtime, settings)
+    removed, left = [], []
+    for region in (None, *settings.buckets):
+        try:
+            target = buckets.target(region, record_id)
+            if _remove(target):
+                removed.append(f"s3://{target.bucket}/{target.key}")
+        except (BotoCoreError, ClientError) as error:
+            left.append(f"any file in the bucket for {region or OWN}: {error}")
+    return {"removed": removed, "left": left}
+
+
+def _remove(target: Target) -> bool:
+    s3 = target.client
+    if existed := "IfMatch" in target.fence():
+        s3.delete_object(**target.address)
+    pages = s3.get_paginator("list_object_versions").paginate(
+        Bucket=target.bucket, Prefix=target.key
+    )
+    stored: list[Any] = list(pages.search("[Versions, DeleteMarkers][]"))
+    versions = [one["VersionId"] for one in stored if one and one["Key"] == target.key]
+    for version in versions:
+        s3.delete_object(**target.address, VersionId=version)
+    return existed or bool(versions)

@@ -1,0 +1,3 @@
+UPDATE scheduled_messages FORCE INDEX (PRIMARY)
+SET recipient = '', subject = NULL, body = ''
+WHERE id IN :ids

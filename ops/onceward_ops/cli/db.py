@@ -1,0 +1,39 @@
+"""`onceward db`."""
+
+from typing import Annotated
+
+import typer
+
+from onceward_ops.cli.options import DryRun, StageName
+
+app = typer.Typer(help="onceward's one table in your database.", no_args_is_help=True)
+
+
+@app.command()
+def migrate(
+    sql: Annotated[
+        bool, typer.Option("--sql", help="Only print the DDL, for your own migration tool.")
+    ] = False,
+    dry_run: DryRun = False,
+    stage: StageName = "local",
+) -> None:
+    """Create or upgrade scheduled_messages. Safe to run twice.
+
+    \b
+    Examples:
+      onceward db migrate --stage prod
+      onceward db migrate --sql > db/scheduled_messages.sql
+    """
+    if sql:
+        from onceward.messages.schema import DDL
+
+        statements = list(DDL)
+    else:
+        from onceward_ops.cli import terminal
+
+        with terminal.desk_at(stage) as desk:
+            statements = desk.ask_admin("migrate", dry_run=dry_run)
+        if not (dry_run and statements):
+            terminal.remark(f"scheduled_messages is {'now ' * bool(statements)}up to date.")
+    for statement in statements:
+        typer.echo(f"{statement};")

@@ -1,0 +1,43 @@
+"""`onceward doctor`."""
+
+from dataclasses import asdict
+
+import typer
+
+from onceward_ops.cli.options import AsJson, StageName
+
+
+def doctor(stage: StageName = "local", as_json: AsJson = False) -> None:
+    """Check that a stage can do its work. Sends nothing to anyone.
+
+    Exits 1 if a check failed.
+
+    Example: onceward doctor --stage prod
+    """
+    from onceward_ops.cli import terminal
+    from onceward_ops.cli.terminal import text
+    from onceward_ops.operations.doctor import examine
+    from onceward_ops.operations.text import counted
+
+    with terminal.desk_at(stage) as desk:
+        findings = examine(desk)
+    levels = [finding.level for finding in findings]
+    if as_json:
+        terminal.as_json([asdict(finding) for finding in findings])
+    else:
+        rows = (
+            [
+                text(finding.level, finding.level),
+                finding.check,
+                text(finding.detail, lines=True)
+                + text(finding.fix and f"\nFix: {finding.fix}", finding.level, lines=True),
+            ]
+            for finding in findings
+        )
+        terminal.show(terminal.table(["Result", "Check", "Finding"], rows), "")
+        warnings = counted(levels.count("warning"), "warning")
+        terminal.say(
+            f"{counted(len(levels), 'check')}: {levels.count('failed')} failed, {warnings}."
+        )
+    if "failed" in levels:
+        raise typer.Exit(1)

@@ -1,0 +1,61 @@
+"""`onceward erase`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from onceward_ops.cli.options import AsJson, DryRun, StageName, Yes
+
+
+def erase(
+    recipient: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A message's recipient, or a case's e-mail address."),
+    ] = None,
+    about: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help='A business id, such as "record 16094".'),
+    ] = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    stage: StageName = "local",
+) -> None:
+    """Erase a person's data, and cancel what is pending for them.
+
+    Exits 3 if it had to leave something, and says what.
+
+    \b
+    Examples:
+      onceward erase --recipient jo@example.com --dry-run
+      onceward erase --id "record 16094"
+    """
+    from onceward_ops.cli import job_reports, terminal
+    from onceward_ops.operations import erasure
+    from onceward_ops.operations.text import counted
+
+    if (recipient is None) == (about is None):
+        raise typer.BadParameter("give one of --recipient and --id")
+    with terminal.desk_at(stage) as desk:
+        if recipient is not None:
+            found = erasure.of_recipient(desk, recipient)
+        else:
+            found = erasure.of_business_id(desk, about or "")
+        if found.entries:
+            job_reports.show_entries(found.entries, desk.clock.now(), stderr=True)
+        terminal.remark(f"Found {erasure.describe(found)}.")
+        erased = erasure.Erased(left=found.left)
+        if not dry_run and (found.entries or found.rows or found.record_id):
+            terminal.confirm(f"Erase that on {stage}? It can't be undone.", yes=yes)
+            erased = erasure.carry_out(desk, found)
+    if as_json:
+        terminal.as_json(asdict(erased))
+    else:
+        counts = (erased.jobs, "job"), (erased.rows, "row"), (len(erased.files), "file")
+        done = ", ".join(counted(*count) for count in counts)
+        terminal.say("Nothing was changed." if dry_run else f"Erased {done}.")
+        for left in erased.left:
+            terminal.say(f"Left: {left}", "warn")
+    if erased.left:
+        raise typer.Exit(terminal.ATTENTION)

@@ -1,0 +1,104 @@
+"""What `jobs list` and `jobs show` print."""
+
+import csv
+import io
+from collections.abc import Sequence
+
+import typer
+
+from onceward.core.entry import NEEDS_A_PERSON, Entry
+from onceward.core.job import idempotency_key
+from onceward_ops.cli import terminal
+from onceward_ops.cli.terminal import show, table, text
+from onceward_ops.operations import search, story
+from onceward_ops.operations.search import Filter
+from onceward_ops.operations.text import cell
+
+_OTHER_COLUMNS = 60
+_CSV_COLUMNS = (
+    *("job", "key", "state", "attempts", "reason", "subject"),
+    *("created_at", "since", "receipt", "unconfirmed", "payload"),
+)
+
+
+def list_jobs(
+    stage: str, wanted: Filter, limit: int | None, *, as_json: bool, as_csv: bool
+) -> None:
+    with terminal.desk_at(stage) as desk:
+        entries, more = search.select(desk, wanted, limit)
+    if as_json:
+        terminal.as_json([story.summary(entry) for entry in entries])
+    elif as_csv:
+        typer.echo(_csv(entries), nl=False)
+    elif entries:
+        show_entries(entries, desk.clock.now())
+    else:
+        hint = search.why_nothing(wanted.about, wanted.job) if wanted.about else ""
+        terminal.say(f"No job matches. {hint}".strip())
+    if more:
+        everything = "Without --limit" if as_json or as_csv else "With --all"
+        terminal.remark(
+            f"These are only the newest {limit:,}. {everything} you get the rest.", "warn"
+        )
+
+
+def show_entries(entries: Sequence[Entry], now: float, *, stderr: bool = False) -> None:
+    # A key that is folded can't be copied, and commands take a business id too.
+    room = terminal.console(stderr=stderr).width - _OTHER_COLUMNS
+    keys_fit = all(len(entry.key) <= room or entry.invalid for entry in entries)
+    rows = (
+        [
+            entry.job,
+            entry.key if keys_fit or entry.invalid else story.about(entry),
+            text(story.state_label(entry), entry.state),
+            story.span(now - entry.since),
+            entry.attempts,
+            entry.reason,
+        ]
+        for entry in entries
+    )
+    headers = ["Job", "Key" if keys_fit else "About", "State", "For", "Attempts", "Reason"]
+    show(table(headers, rows, "For Attempts"), stderr=stderr)
+
+
+def _csv(entries: Sequence[Entry]) -> bytes:
+    written = io.StringIO()
+    writer = csv.writer(written)
+    writer.writerow(_CSV_COLUMNS)
+    for entry in entries:
+        values = story.summary(entry) | {"payload": entry.body}
+        writer.writerow([cell(values[column]) for column in _CSV_COLUMNS])
+    # Without the mark, Excel reads the file in the computer's own code page.
+    return written.getvalue().encode("utf-8-sig")
+
+
+def show_job(stage: str, job: str, key: str, *, as_json: bool) -> None:
+    with terminal.desk_at(stage) as desk:
+        entry = search.one(desk, job, key)
+    if as_json:
+        terminal.as_json(story.details(entry))
+        return
+    now = desk.clock.now()
+    show(text(f"{entry.job} ") + text(entry.key))
+    facts = {
+        "State": text(story.state_label(entry), entry.state)
+        + text(f", for {story.span(now - entry.since)}", "quiet"),
+        "Reason": entry.reason,
+        "About": story.about(entry),
+        "Reference": None if entry.invalid else idempotency_key(entry),
+        "Receipt": entry.receipt,
+    }
+    show(table(["", ""], ([text(k, "quiet"), value] for k, value in facts.items() if value)), "")
+    rows = (
+        [
+            story.clock_time(step.at),
+            text(step.title, step.tone),
+            f"{step.seconds:.2f} s" if step.seconds else "",
+            text(step.detail) + text(f"  answer: {step.answer}" if step.answer else "", "quiet"),
+        ]
+        for step in story.timeline(entry)
+    )
+    show(table(["Time (UTC)", "Event", "Took", "Detail"], rows, "Took"), "")
+    show(text("Erased." if entry.body is None else story.payload_text(entry), lines=True))
+    if advice := story.advice(entry, now):
+        show("", text(advice, "warn" if entry.state in NEEDS_A_PERSON else ""))

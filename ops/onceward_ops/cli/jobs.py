@@ -1,0 +1,210 @@
+"""`onceward jobs`: the commands and their options. `job_reports` and `job_changes` do the work."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onceward.core.entry import State
+from onceward_ops.cli.options import AsJson, DryRun, StageName, Yes
+
+if TYPE_CHECKING:
+    from onceward_ops.operations.search import Filter
+
+app = typer.Typer(
+    help="Find jobs, see what happened to them, and settle them.", no_args_is_help=True
+)
+
+_TABLE_ROWS = 50
+_KEY_HELP = "Its key, or a business id that fits only one job."
+
+JobArgument = Annotated[str | None, typer.Argument(metavar="JOB", help="Such as message.")]
+KeyArgument = Annotated[str | None, typer.Argument(metavar="KEY", help=_KEY_HELP)]
+JobOption = Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this job.")]
+States = Annotated[
+    list[State] | None,
+    typer.Option("--state", metavar="STATE", help=f"One of {', '.join(State)}. May be repeated."),
+]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Entered its state since: 30m, 2h, 7d, 2026-03-01T09:00Z."),
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Entered its state before.")]
+About = Annotated[
+    str | None,
+    typer.Option("--id", metavar="ID", help='Such as "record 16094", or a case\'s e-mail address.'),
+]
+Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="Its reason holds this text.")]
+
+
+def _filter(
+    job: str | None,
+    states: list[State] | None,
+    since: str | None,
+    until: str | None,
+    about: str | None,
+    cause: str | None,
+) -> "Filter":
+    from onceward.core.clock import Clock
+    from onceward_ops.operations.search import Filter, SearchError, moment
+
+    try:
+        start, end = (
+            None if text is None else moment(text, Clock().now()) for text in (since, until)
+        )
+    except SearchError as error:
+        raise typer.BadParameter(str(error)) from None
+    if start is not None and end is not None and start > end:
+        raise typer.BadParameter("--since is later than --until")
+    return Filter(
+        job=job,
+        states=tuple(states or ()),
+        since=start,
+        until=end,
+        about=about,
+        cause=cause or None,
+    )
+
+
+@app.command("list")
+def list_jobs(
+    words: Annotated[list[str] | None, typer.Argument(metavar="ID", help="As --id.")] = None,
+    job: JobOption = None,
+    states: States = None,
+    since: Since = None,
+    until: Until = None,
+    about: About = None,
+    cause: Cause = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help=f"The newest so many. A table has {_TABLE_ROWS}; JSON and CSV all."
+        ),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="A table with no limit.")] = False,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    stage: StageName = "local",
+) -> None:
+    """List jobs, the newest first.
+
+    \b
+    Examples:
+      onceward jobs list floorplan 87830
+      onceward jobs list --job message --state dead --since 2h --csv > dead.csv
+    """
+    from onceward_ops.cli import job_reports
+
+    if as_json and as_csv:
+        raise typer.BadParameter("choose one of --json and --csv")
+    if words and about:
+        raise typer.BadParameter("give the id once")
+    wanted = _filter(job, states, since, until, " ".join(words) if words else about, cause)
+    if limit is None and not (every or as_json or as_csv):
+        limit = _TABLE_ROWS
+    job_reports.list_jobs(stage, wanted, limit, as_json=as_json, as_csv=as_csv)
+
+
+@app.command()
+def show(
+    job: Annotated[str, typer.Argument(help="Such as message.")],
+    key: Annotated[str, typer.Argument(help=_KEY_HELP)],
+    as_json: AsJson = False,
+    stage: StageName = "local",
+) -> None:
+    """Show one job's timeline and payload.
+
+    \b
+    Examples:
+      onceward jobs show flush 16094
+      onceward jobs show case floorplan:87830
+    """
+    from onceward_ops.cli import job_reports
+
+    job_reports.show_job(stage, job, key, as_json=as_json)
+
+
+def _changing(name: str, description: str) -> None:
+    """Add `retry` or `cancel`, which take the same options."""
+
+    @app.command(name, help=description)
+    def command(
+        job: JobArgument = None,
+        key: KeyArgument = None,
+        only: JobOption = None,
+        states: States = None,
+        since: Since = None,
+        until: Until = None,
+        about: About = None,
+        cause: Cause = None,
+        dry_run: DryRun = False,
+        yes: Yes = False,
+        as_json: AsJson = False,
+        stage: StageName = "local",
+    ) -> None:
+        from onceward_ops.cli.job_changes import change
+
+        wanted = _filter(_one_job(job, only), states, since, until, about, cause)
+        change(stage, name, wanted, key, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+def _one_job(argument: str | None, option: str | None) -> str | None:
+    if argument and option and argument != option:
+        raise typer.BadParameter(f"{argument} and --job {option} disagree")
+    return argument or option
+
+
+_changing(
+    "retry",
+    """Run dead jobs again, or waiting ones now. Never one that is unknown.
+
+    \b
+    Examples:
+      onceward jobs retry message 100
+      onceward jobs retry message --state dead --since 3h --dry-run
+    """,
+)
+_changing(
+    "cancel",
+    """Stop waiting jobs, or dismiss dead ones.
+
+    \b
+    Examples:
+      onceward jobs cancel message 100
+      onceward jobs cancel case --state dead --cause "HTTP 400"
+    """,
+)
+
+
+@app.command()
+def resolve(
+    job: JobArgument = None,
+    key: KeyArgument = None,
+    delivered: Annotated[bool, typer.Option("--delivered", help="It arrived: end it.")] = False,
+    not_delivered: Annotated[
+        bool, typer.Option("--not-delivered", help="It didn't arrive: send it again.")
+    ] = False,
+    only: JobOption = None,
+    states: States = None,
+    since: Since = None,
+    until: Until = None,
+    about: About = None,
+    cause: Cause = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    stage: StageName = "local",
+) -> None:
+    """Settle unknown jobs, once the receiver has told you what happened.
+
+    \b
+    Examples:
+      onceward jobs resolve case floorplan:87830 --delivered
+      onceward jobs resolve message --state unknown --since 1h --not-delivered
+    """
+    from onceward_ops.cli.job_changes import change
+
+    if delivered == not_delivered:
+        raise typer.BadParameter("choose one of --delivered and --not-delivered")
+    action = "resolve_delivered" if delivered else "resolve_not_delivered"
+    wanted = _filter(_one_job(job, only), states, since, until, about, cause)
+    change(stage, action, wanted, key, dry_run=dry_run, yes=yes, as_json=as_json)

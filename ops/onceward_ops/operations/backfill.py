@@ -1,0 +1,122 @@
+"""Putting jobs on a queue by hand: all are checked first, and a second run repeats no effect."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from onceward.core.errors import EnqueueError
+from onceward.core.payloads import MAX_BODY_BYTES
+from onceward.core.queue import Outgoing, Stamp
+from onceward.core.settings import DAY
+from onceward.core.store import new_token
+from onceward.core.sweep import chunks
+from onceward_ops.operations.desk import Desk, RemoteJob, in_parallel
+
+# Lambda takes 6 MB, in which a body's JSON is escaped a second time.
+_REQUEST_BYTES = 3_000_000
+_REQUEST_BODIES = 5000
+_CHUNK = 400
+# SQS refuses these as they are, but takes JSON's escapes for them.
+_NOT_FOR_SQS = re.compile("[\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Line:
+    body: str
+    digest: str
+    # The payload's own idempotency_key.
+    key: str | None
+
+
+@dataclass
+class Batch:
+    lines: list[Line] = field(default_factory=list)
+    problems: dict[int, str] = field(default_factory=dict)
+    # Lines that say the same as an earlier one.
+    repeats: int = 0
+
+
+def check(job: RemoteJob, bodies: Mapping[int, str]) -> Batch:
+    """Have the deployed worker read each body, given by its line number."""
+    batch, digests = Batch(), set()
+    keys: dict[str, int] = {}
+    sendable = {}
+    for number, body in bodies.items():
+        if (size := len(body.encode(errors="replace"))) > MAX_BODY_BYTES:
+            batch.problems[number] = f"has {size:,} bytes; the limit is {MAX_BODY_BYTES:,}"
+        else:
+            sendable[number] = _NOT_FOR_SQS.sub(lambda found: json.dumps(found[0])[1:-1], body)
+    for request in _requests(sendable):
+        answers = job.ask("read", bodies=list(request.values()))
+        for (number, body), answer in zip(request.items(), answers, strict=True):
+            if "error" in answer:
+                batch.problems[number] = answer["error"]
+            elif answer["digest"] in digests:
+                batch.repeats += 1
+            elif answer["key"] and keys.setdefault(answer["key"], number) != number:
+                first = keys[answer["key"]]
+                batch.problems[number] = f"idempotency_key: line {first} has it, with other content"
+            else:
+                digests.add(answer["digest"])
+                batch.lines.append(Line(body, answer["digest"], answer["key"]))
+    return batch
+
+
+def enqueue(desk: Desk, job: RemoteJob, line: Line) -> None:
+    """One new trigger, just as the application would send it."""
+    job.queue.send(Outgoing(_signed(line.body, f"enqueue by {desk.who}")))
+
+
+def send(desk: Desk, job: RemoteJob, lines: list[Line], advance: Callable[[int], None]) -> None:
+    source, sent = f"backfill by {desk.who}", 0
+    for chunk in chunks(lines, _CHUNK):
+        stamps = in_parallel(lambda line: _first_trigger(job, line), chunk)
+        messages = [
+            Outgoing(_signed(line.body, source), stamp)
+            for line, stamp in zip(chunk, stamps, strict=True)
+        ]
+        refused = job.queue.try_send(messages)
+        sent += len(chunk) - len(refused)
+        if refused:
+            raise EnqueueError(
+                f"SQS refused some after {sent:,} of {len(lines):,} were enqueued: "
+                f"{next(iter(refused.values()))}. It is safe to run the whole file again."
+            )
+        advance(len(chunk))
+
+
+def _first_trigger(job: RemoteJob, line: Line) -> Stamp | None:
+    """A case's key holds its trigger's time, so every backfill of one case uses the first's time.
+
+    The other jobs' keys don't depend on the time, and a repeated flush should be a new request.
+    """
+    if job.name != "case" or line.key:
+        return None
+    new = {"at": job.clock.now(), "ref": new_token()}
+    first = job.runtime.store.amend_note(
+        f"backfill#{job.name}#{line.digest}",
+        lambda note: (note or new, note or new),
+        job.limits.retention_days * DAY,
+    )
+    return Stamp(**first)
+
+
+def _signed(body: str, source: str) -> str:
+    """Name the person in the history. In JSON the last key wins, so a body's own `source` stays."""
+    rest = body.removeprefix("\ufeff").lstrip()[1:]
+    signed = f'{{"source":{json.dumps(source)}{"" if rest.strip() == "}" else ","}{rest}'
+    return signed if len(signed.encode()) <= MAX_BODY_BYTES else body
+
+
+def _requests(bodies: Mapping[int, str]) -> Iterator[dict[int, str]]:
+    request: dict[int, str] = {}
+    size = 0
+    for number, body in bodies.items():
+        request[number] = body
+        size += len(json.dumps(body))
+        if size > _REQUEST_BYTES or len(request) == _REQUEST_BODIES:
+            yield request
+            request, size = {}, 0
+    if request:
+        yield request

@@ -1,0 +1,81 @@
+"""Is a stage ready? Each check runs where what it checks is used, and none sends anything."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from onceward.admin.findings import Check, Doubt, Finding
+from onceward.core import table
+from onceward.core.errors import SettingsError
+from onceward.core.switches import Switches
+from onceward.settings import FILE, LOCAL
+from onceward_infra import names, readiness
+from onceward_ops.operations.desk import Desk, FunctionError, RemoteJob, in_parallel
+
+_DEPLOY = "Run `cdk deploy` again; if it changes nothing, look for drift in CloudFormation."
+
+
+def examine(desk: Desk) -> list[Finding]:
+    checks = [
+        Check("credentials", lambda: f"acting as {desk.who}", "Log in to the stage's account."),
+        Check("settings", partial(_settings, desk), f"Correct {FILE}, and deploy."),
+        Check("ledger", partial(_ledger, desk), _DEPLOY),
+    ]
+    groups = [partial(_run, "stage", checks)]
+    if desk.has_database:
+        most = int(desk.stage.outputs[names.MYSQL_CONNECTIONS])
+        groups.append(partial(_asked, "database", partial(desk.ask_admin, connections=most)))
+    for name, job in desk.jobs.items():
+        groups.append(partial(_run, name, [Check("switch", partial(_switch, desk, job), _DEPLOY)]))
+        groups.append(partial(_asked, name, job.ask))
+    return list(chain.from_iterable(in_parallel(lambda group: group(), groups)))
+
+
+def _run(part: str, checks: list[Check]) -> list[Finding]:
+    return [replace(check, name=f"{part}: {check.name}").run() for check in checks]
+
+
+def _asked(part: str, ask: Callable[[str], Any]) -> list[Finding]:
+    try:
+        return [Finding(**each | {"check": f"{part}: {each['check']}"}) for each in ask("check")]
+    except FunctionError as error:
+        fix = (
+            "You need lambda:InvokeFunction on it. If it ran, read its log; a timeout usually "
+            "means that its subnets have no route to AWS."
+        )
+        return [Finding(f"{part}: function", "failed", str(error), fix)]
+
+
+def _settings(desk: Desk) -> str:
+    if desk.stage.name == LOCAL or not FILE.exists():
+        return "the deployed ones are checked below"
+    readiness.check(desk.stage.settings)
+    return f"{FILE} is valid; the deployed settings are checked below"
+
+
+def _ledger(desk: Desk) -> str:
+    dynamodb, name = desk.client("dynamodb"), desk.stage.table
+    indexes = dynamodb.describe_table(TableName=name)["Table"].get("GlobalSecondaryIndexes", [])
+    active = {
+        index["IndexName"] for index in indexes if index.get("IndexStatus", "ACTIVE") == "ACTIVE"
+    }
+    if missing := [index.name for index in table.INDEXES if index.name not in active]:
+        raise SettingsError(f"these indexes of {name} aren't active: {', '.join(missing)}")
+    if desk.stage.name != LOCAL:  # The emulator's CloudFormation sets no time to live.
+        expiry = dynamodb.describe_time_to_live(TableName=name)["TimeToLiveDescription"]
+        if expiry["TimeToLiveStatus"] not in {"ENABLED", "ENABLING"}:
+            raise SettingsError(f"{name} has no time to live, so payloads are kept for ever")
+    return f"{name} has its {len(table.INDEXES)} indexes"
+
+
+def _switch(desk: Desk, job: RemoteJob) -> str | Doubt:
+    worker = desk.stage.job(job.name).worker
+    sources = desk.client("lambda").list_event_source_mappings(FunctionName=worker)
+    if not any(source["State"] == "Enabled" for source in sources["EventSourceMappings"]):
+        raise SettingsError(f"{worker} isn't reading its queue: its event source isn't enabled")
+    if Switches(job).is_paused():
+        resume = f"onceward resume {job.name} --stage {desk.stage.name}"
+        return Doubt("it is paused", f"Once the old workers have stopped: {resume}")
+    return "it is on, and its worker reads its queue"

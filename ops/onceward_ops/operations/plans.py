@@ -1,0 +1,173 @@
+"""Retrying, resolving and cancelling: first what would happen to each job, then doing it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import partial
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from onceward.core import actions
+from onceward.core.actions import Action
+from onceward.core.entry import FINISHED, Entry, State
+from onceward.core.errors import OncewardError, RefusedError
+from onceward.core.queue import wake_up
+from onceward.core.store import new_token
+from onceward.core.sweep import chunks
+from onceward_ops.operations.desk import Desk, FunctionError, in_parallel
+from onceward_ops.operations.status import pause_notes
+
+_SENDS = (actions.retry, actions.resolve_not_delivered)
+
+
+class Verdict(StrEnum):
+    SAFE = "safe"
+    IN_DOUBT = "in doubt"
+    ALREADY_DONE = "already done"
+    TOO_LATE = "too late"
+    INVALID = "invalid"
+
+
+@dataclass(frozen=True)
+class Item:
+    # The job as the person saw it.
+    entry: Entry
+    verdict: Verdict
+    applies: bool
+    why: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Action
+    items: list[Item]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def applying(self) -> list[Item]:
+        return [item for item in self.items if item.applies]
+
+    @property
+    def resends(self) -> int:
+        """How many jobs that may have been delivered would be sent again."""
+        sending = self.action is actions.resolve_not_delivered
+        return sum(sending and item.verdict is Verdict.IN_DOUBT for item in self.applying)
+
+    def groups(self) -> list[tuple[Verdict, bool, str, int]]:
+        counts = Counter((item.verdict, item.applies, item.why) for item in self.items)
+        ordered = sorted(counts, key=lambda group: list(Verdict).index(group[0]))
+        return [(*group, counts[group]) for group in ordered]
+
+
+@dataclass(frozen=True)
+class Result:
+    # The job afterwards or, if it was refused, as it was seen.
+    entry: Entry
+    refusal: str | None = None
+
+
+def plan(desk: Desk, action: Action, entries: Sequence[Entry]) -> Plan:
+    now, notes, late = desk.clock.now(), [], set()
+    if action in _SENDS:
+        try:
+            late = _past_their_deadline(desk, entries)
+        except FunctionError as error:
+            notes.append(
+                f"Deadlines weren't read, but the worker keeps to them all the same: {error}"
+            )
+        notes += pause_notes(desk, {entry.job for entry in entries})
+    judged = [_judge(action, e, e.job == "message" and e.key in late, now) for e in entries]
+    return Plan(action, judged, notes)
+
+
+def carry_out(desk: Desk, chosen: Plan) -> tuple[list[Result], list[str]]:
+    """Apply the plan to each job that is still as it was seen. Also returns any warnings."""
+    seen = [item.entry for item in chosen.applying]
+    results = in_parallel(partial(by_hand, desk, desk.who, chosen.action), seen)
+    changed = [result.entry for result in results if not result.refusal]
+    return results, announce(desk, changed)
+
+
+def by_hand(desk: Desk, who: str, action: Action, seen: Entry) -> Result:
+    ref = new_token()
+
+    def step(entry: Entry | None) -> Entry:
+        if entry is None:
+            raise RefusedError(f"{seen.job} {seen.key} is no longer in the ledger")
+        return actions.by_hand(entry, seen, action, who, ref, desk.clock.now())
+
+    try:
+        return Result(desk.job(seen.job).ledger.update(seen, step).after or seen)
+    except (OncewardError, BotoCoreError, ClientError) as error:
+        return Result(seen, str(error))
+
+
+def announce(desk: Desk, changed: Sequence[Entry]) -> list[str]:
+    """Have the workers run these jobs, or bring their rows in line. Returns any warnings."""
+    warnings = []
+    for name, job in desk.jobs.items():
+        wake_ups = [wake_up(e.key) for e in changed if e.job == name and e.wake_at is not None]
+        if refused := job.queue.try_send(wake_ups):
+            cause = next(iter(refused.values()))
+            warnings.append(f"{len(refused)} {name} jobs wait for the next sweep: {cause}")
+    # A worker can't tell which row an erased message had.
+    erased = [e for e in changed if e.job == "message" and e.body is None and not e.invalid]
+    try:
+        for chunk in chunks(erased, 500):
+            states = {entry.key: (entry.state, entry.since) for entry in chunk}
+            if locked := desk.ask_admin("follow_messages", states=states):
+                warnings.append(f"These messages' rows are locked and keep their status: {locked}")
+    except FunctionError as error:
+        warnings.append(f"The rows of erased messages keep their status: {error}")
+    return warnings
+
+
+def _past_their_deadline(desk: Desk, entries: Sequence[Entry]) -> set[str]:
+    keys = [
+        e.key for e in entries if e.job == "message" and not e.invalid and e.state not in FINISHED
+    ]
+    late = set()
+    for chunk in chunks(keys, 500):
+        deadlines = desk.ask_admin("message_deadlines", keys=chunk)
+        late |= {key for key, at in deadlines.items() if at <= desk.clock.now()}
+    return late
+
+
+def _judge(action: Action, entry: Entry, late: bool, now: float) -> Item:
+    try:
+        after = action(entry, now)
+    except RefusedError:
+        verdict, why = _why_not(entry)
+        return Item(entry, verdict, False, why)
+    if after.state is State.WAITING and late:
+        if action is actions.retry:
+            return Item(entry, Verdict.TOO_LATE, False, "past its expires_at; cancel dismisses it")
+        return Item(entry, Verdict.TOO_LATE, True, "past its expires_at, so it expires unsent")
+    if after.state is State.WAITING and entry.invalid:
+        why = "goes back on the queue, and is dead again unless the cause was fixed"
+        return Item(entry, Verdict.INVALID, True, why)
+    if after.state is State.WAITING and action is actions.resolve_not_delivered:
+        why = "is sent again: a duplicate, if it did arrive"
+        return Item(entry, Verdict.IN_DOUBT, True, why)
+    if after.state in {State.UNKNOWN, State.SUBMITTED}:
+        why = f"is stopped, but may have been delivered, so it becomes {after.state}"
+        return Item(entry, Verdict.IN_DOUBT, True, why)
+    why = "runs now" if after.state is State.WAITING else f"becomes {after.state}; nothing is sent"
+    return Item(entry, Verdict.SAFE, True, why)
+
+
+def _why_not(entry: Entry) -> tuple[Verdict, str]:
+    match entry.state:
+        case State.DONE | State.CANCELLED:
+            return Verdict.ALREADY_DONE, f"it is {entry.state}"
+        case State.EXPIRED:
+            return Verdict.TOO_LATE, "it has expired"
+        case State.UNKNOWN:
+            return Verdict.IN_DOUBT, "it is unknown: it may have been delivered, so resolve it"
+        case State.RUNNING:
+            return Verdict.IN_DOUBT, "it is running"
+        case State.SUBMITTED:
+            return Verdict.IN_DOUBT, "it is submitted, and being looked up"
+        case _:
+            return Verdict.INVALID, f"it is {entry.state}; only an unknown job can be resolved"

@@ -1,0 +1,135 @@
+"""How each job is doing, from a bounded number of index items however large the ledger is."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from onceward.core import items, table
+from onceward.core.clock import utc
+from onceward.core.entry import State
+from onceward.core.switches import Switches
+from onceward_ops.operations.desk import Desk, FunctionError, RemoteJob, in_parallel
+
+UNSETTLED = (State.WAITING, State.RUNNING, State.SUBMITTED, State.UNKNOWN, State.DEAD)
+# For each index partition, so a count is exact up to about 1,000.
+SHARD_CAP = 300
+
+
+@dataclass(frozen=True)
+class Count:
+    number: int
+    # There may be more.
+    capped: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'+' * self.capped}"
+
+    def __bool__(self) -> bool:
+        return self.number > 0
+
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.number + other.number, self.capped or other.capped)
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    job: str
+    paused: bool
+    paused_by: str | None
+    open_breakers: list[str]
+    # Queue messages: ready for a worker, with one, and delayed.
+    backlog: int
+    in_flight: int
+    delayed: int
+    dlq: int
+    # How long the most overdue queue message or ledger job has waited for a worker.
+    oldest_seconds: float | None
+    counts: dict[State, Count]
+    # What couldn't be found out.
+    problem: str | None = None
+
+    @property
+    def needs_a_person(self) -> Count:
+        return self.counts[State.UNKNOWN] + self.counts[State.DEAD]
+
+    def as_json(self) -> dict[str, Any]:
+        """One object of `status --json`. This is a public format."""
+        return vars(self) | {
+            "counts": {state.value: count.number for state, count in self.counts.items()},
+            "capped": [state.value for state, count in self.counts.items() if count.capped],
+        }
+
+
+def overview(desk: Desk) -> list[JobStatus]:
+    return in_parallel(partial(_of, desk), desk.jobs.values())
+
+
+def count(desk: Desk, job: str, state: State) -> Count:
+    def one(shard: str) -> Count:
+        pages = desk.runtime.store.query(
+            table.BY_STATE, shard, 0, 1e11, Select="COUNT", Limit=SHARD_CAP
+        )
+        page = next(pages)
+        return Count(page["Count"], "LastEvaluatedKey" in page)
+
+    return sum(map(one, items.shards(job, state)), Count(0))
+
+
+def set_paused(desk: Desk, job: str, *, paused: bool) -> None:
+    """Jobs that were held keep their due marks, so the next sweep wakes them after a resume."""
+    Switches(desk.job(job)).set_paused(paused=paused, who=desk.who)
+
+
+def pause_notes(desk: Desk, jobs: set[str]) -> list[str]:
+    paused = [name for name in sorted(jobs) if Switches(desk.job(name)).is_paused()]
+    return [f"{name} is paused, so nothing runs until it is resumed." for name in paused]
+
+
+def _of(desk: Desk, job: RemoteJob) -> JobStatus:
+    deployed, switches, now = desk.stage.job(job.name), Switches(job), desk.clock.now()
+    counts = in_parallel(partial(count, desk, job.name), UNSETTLED)
+    backlog, in_flight, delayed = _depths(desk, deployed.queue_url)
+    ages = [_queue_age(desk, deployed.queue_url)] if backlog else []
+    for shard in items.shards(job.name, "wake"):
+        first = next(desk.runtime.store.query(table.DUE, shard, 0, now, Limit=1))["Items"]
+        ages += [now - float(item[table.DUE.sort]["N"]) for item in first]
+    try:
+        breakers, problem = switches.open_breakers(), None
+    except FunctionError as error:  # A team's own job names its receivers through its worker.
+        breakers, problem = [], f"its breakers couldn't be read: {error}"
+    paused = switches.is_paused()
+    note = desk.runtime.store.read_note(f"pause#{job.name}") if paused else None
+    return JobStatus(
+        job=job.name,
+        paused=paused,
+        paused_by=note and note["by"],
+        open_breakers=breakers,
+        backlog=backlog,
+        in_flight=in_flight,
+        delayed=delayed,
+        dlq=sum(_depths(desk, deployed.dlq_url)),
+        oldest_seconds=max((round(age, 1) for age in ages if age is not None), default=None),
+        counts=dict(zip(UNSETTLED, counts, strict=True)),
+        problem=problem,
+    )
+
+
+def _depths(desk: Desk, url: str) -> list[int]:
+    names = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+    found = desk.client("sqs").get_queue_attributes(QueueUrl=url, AttributeNames=names)
+    return [int(found["Attributes"][name]) for name in names]
+
+
+def _queue_age(desk: Desk, url: str) -> float | None:
+    """SQS tells this only to CloudWatch, a minute or more late."""
+    now = desk.clock.now()
+    points = desk.client("cloudwatch").get_metric_statistics(
+        Namespace="AWS/SQS",
+        MetricName="ApproximateAgeOfOldestMessage",
+        Dimensions=[{"Name": "QueueName", "Value": url.rpartition("/")[2]}],
+        StartTime=utc(now - 300),
+        EndTime=utc(now),
+        Period=60,
+        Statistics=["Maximum"],
+    )["Datapoints"]
+    return max(points, key=lambda point: point["Timestamp"])["Maximum"] if points else None
