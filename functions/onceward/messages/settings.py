@@ -85,9 +85,12 @@ Channel = Annotated[
 
 
 class ApiSettings(Section):
-    enabled: bool = True
+    # Unset, it is on unless `messages.sql` or `messages.statuses` describes a team's own table.
+    enabled: bool | None = None
     # Lambda instances at once. Each holds one MySQL connection.
     max_concurrency: int = Field(default=10, ge=1, le=1000)
+    # API Gateway answers 429 above this. With too high a value, callers get 503 instead.
+    max_requests_per_second: int = Field(default=200, ge=1, le=10_000)
     # For a local `send_at` that comes with no `time_zone`.
     default_time_zone: str | None = None
 
@@ -123,3 +126,20 @@ class MessageSettings(JobSettings):
         for name, channel in self.channels.items():
             self.require_time_for(f"channels.{name}.timeout_seconds", channel.timeout_seconds)
         return self
+
+    @model_validator(mode="after")
+    def _api_has_our_table(self) -> Self:
+        if self.api.enabled and not self._uses_our_table:
+            raise ValueError(
+                "api.enabled = true needs onceward's own table, "
+                "but messages.sql or messages.statuses describes another"
+            )
+        return self
+
+    @property
+    def serves_api(self) -> bool:
+        return self.enabled and self.api.enabled is not False and self._uses_our_table
+
+    @property
+    def _uses_our_table(self) -> bool:
+        return not self.statuses and dict(self.sql) == dict(MessageSql())
