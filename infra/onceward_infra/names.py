@@ -10,6 +10,7 @@ LOCAL_ASSETS_BUCKET = "onceward-assets"
 # Stack outputs. The last four follow the `pascal` name of a job or of a function.
 LEDGER_TABLE = "LedgerTable"
 BUCKET = "BucketName"
+API_ID = "ApiId"
 JOB_CLASS = "JobClass"
 QUEUE_URL = "QueueUrl"
 DLQ_URL = "DlqUrl"

@@ -7,6 +7,7 @@ from constructs import Construct
 
 from onceward.settings import Settings
 from onceward_infra import grants, names, readiness
+from onceward_infra.api import ReservationApi
 from onceward_infra.catalog import enabled_jobs
 from onceward_infra.foundation import Foundation
 from onceward_infra.job import JobConstruct
@@ -38,6 +39,8 @@ class OncewardStack(Stack):
             grants.record_files(flush.worker, self.foundation.bucket, settings.flush)
         if message := self.jobs.get("message"):
             grants.email(message.worker, settings.messages)
+        if settings.messages.serves_api:
+            ReservationApi(self, foundation=self.foundation, job=self.jobs["message"])
         Operations(self, foundation=self.foundation, jobs=enabled_jobs(settings))
 
         self._announce(settings)

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 from onceward.settings import FILE, Settings
-from onceward_infra.names import LOCAL_ASSETS_BUCKET
+from onceward_infra.names import API_ID, LOCAL_ASSETS_BUCKET
 from onceward_ops import stage
 from onceward_ops.local import database, deployment, environment, tools
 from onceward_ops.local.backends import Backends
@@ -58,10 +58,14 @@ class LocalStack:
     @property
     def variables(self) -> dict[str, str]:
         """What `onceward local env` prints."""
+        api_id = self.stage.outputs.get(API_ID)
+        # The API's own address has a host name that not every computer resolves.
+        api_url = f"{self.state.endpoint_url}/_aws/execute-api/{api_id}/$default"
         return {
             **environment.aws(self.state.endpoint_url),
             "DATABASE_URL": self.state.database_url,
             "ONCEWARD_STANDINS_URL": self.state.standins_url,
+            **({"ONCEWARD_API_URL": api_url} if api_id else {}),
             **self.stage.variables,
         }
 

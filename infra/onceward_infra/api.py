@@ -1,0 +1,100 @@
+"""The reservation API: an HTTP API that takes only signed requests, and its one function."""
+
+import json
+
+from aws_cdk import RemovalPolicy, Stack
+from aws_cdk import aws_apigatewayv2 as gateway
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_logs as logs
+from aws_cdk.aws_apigatewayv2_authorizers import HttpIamAuthorizer
+from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
+from constructs import Construct
+
+from onceward_infra import names
+from onceward_infra.foundation import Foundation
+from onceward_infra.job import JobConstruct
+from onceward_infra.resources import acknowledge_resource, allow, output, pin
+
+# API Gateway gives up at 30 s, and the function must not go on to commit after that.
+_TIMEOUT_SECONDS = 28
+_ACCESS_LOG = {
+    "time": "$context.requestTime",
+    "api_request_id": "$context.requestId",
+    "request_id": "$context.integration.requestId",
+    "caller": "$context.identity.userArn",
+    "method": "$context.httpMethod",
+    "path": "$context.path",
+    "status": "$context.status",
+    "milliseconds": "$context.responseLatency",
+    "error": "$context.error.message",
+    "integration_error": "$context.integrationErrorMessage",
+}
+
+
+class ReservationApi(Construct):
+    def __init__(self, scope: Construct, *, foundation: Foundation, job: JobConstruct) -> None:
+        super().__init__(scope, "ReservationApi")
+        settings = foundation.settings
+        limits = settings.messages.api
+        self.function = foundation.function(
+            self,
+            "MessageApi",
+            handler="onceward.api.handler.handle",
+            timeout_seconds=_TIMEOUT_SECONDS,
+            variables=job.variables,
+            mysql_connections=limits.max_concurrency,
+            reserved_concurrency=limits.max_concurrency,
+        )
+        allow(self.function, ["sqs:SendMessage"], [job.queue.queue_arn])
+
+        self.api = gateway.HttpApi(
+            self,
+            "HttpApi",
+            api_name=f"onceward-{settings.stage}",
+            create_default_stage=False,
+            default_authorizer=HttpIamAuthorizer(),
+        )
+        pin(self.api, "HttpApi")  # A new one would have another address.
+        integration = HttpLambdaIntegration("Function", self.function)
+        # Any method, so that a wrong one gets a 405 that names the right ones.
+        for path in ("/messages", "/messages/{id}"):
+            self.api.add_routes(path=path, integration=integration)
+        self._add_stage(foundation)
+
+        stack = Stack.of(self)
+        arn = f"arn:{stack.partition}:execute-api:{stack.region}:{stack.account}:{self.api.api_id}"
+        every_route = f"{arn}/$default/*"
+        foundation.producer_policy.add_statements(
+            iam.PolicyStatement(actions=["execute-api:Invoke"], resources=[every_route])
+        )
+        acknowledge_resource(
+            foundation.producer_policy, every_route, "The wildcard stands for a method and an id."
+        )
+        output(self, names.API_ID, self.api.api_id)
+        output(self, "ApiUrl", self.api.api_endpoint)
+
+    def _add_stage(self, foundation: Foundation) -> None:
+        settings = foundation.settings
+        rate = settings.messages.api.max_requests_per_second
+        log = logs.CfnLogGroup(
+            self,
+            "AccessLogs",
+            log_group_name=f"/aws/vendedlogs/onceward-{settings.stage}-api",
+            retention_in_days=settings.aws.log_retention_days,
+        )
+        log.override_logical_id("HttpApiAccessLogs")
+        log.apply_removal_policy(RemovalPolicy.DESTROY)
+        stage = gateway.CfnStage(
+            self,
+            "Stage",
+            api_id=self.api.api_id,
+            stage_name="$default",
+            auto_deploy=True,
+            default_route_settings=gateway.CfnStage.RouteSettingsProperty(
+                throttling_rate_limit=rate, throttling_burst_limit=rate
+            ),
+            access_log_settings=gateway.CfnStage.AccessLogSettingsProperty(
+                destination_arn=log.attr_arn, format=json.dumps(_ACCESS_LOG)
+            ),
+        )
+        stage.override_logical_id("HttpApiStage")
