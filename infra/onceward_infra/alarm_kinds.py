@@ -60,7 +60,7 @@ KINDS = {
         test="total",
         threshold=3,
         what="{threshold} or more {job} jobs met a locked MySQL row in {minutes} minutes.",
-        command=_WAITING,
+        command="onceward jobs list --job {job} --state waiting --cause locked --stage {stage}",
         clears=_FEWER,
     ),
     "failing": Kind(
@@ -68,7 +68,8 @@ KINDS = {
         test="total",
         threshold=3,
         what="{threshold} or more {job} jobs began to fail in {minutes} minutes.",
-        command="onceward jobs list --job {job} --stage {stage}",
+        command="onceward jobs list --job {job} --state waiting --state submitted --state unknown "
+        "--state dead --stage {stage}",
         clears="when fewer begin to fail, which may be before these succeed",
     ),
     "failing-long": Kind(
@@ -89,6 +90,15 @@ KINDS = {
         command=_STATUS,
         clears="when a trial send succeeds",
     ),
+    "requests-failing": Kind(
+        severity="page",
+        test="total",
+        threshold=3,
+        what="the reservation API answered {threshold} or more requests with a 5xx in {minutes} "
+        "minutes.",
+        command="onceward doctor --stage {stage}",
+        clears=_FEWER,
+    ),
     "daily-limit": Kind(
         severity="warning",
         test="total",
@@ -96,7 +106,7 @@ KINDS = {
         minutes=24 * 60,
         what="{threshold} or more cases were posted in {minutes} minutes. "
         f"Web-to-Case delays those past {_CASES_A_DAY:,} a day.",
-        command="onceward jobs list --job {job} --stage {stage}",
+        command="onceward jobs list --job {job} --since 24h --stage {stage}",
         clears=_FEWER,
     ),
     "queue-old": Kind(
@@ -123,8 +133,7 @@ KINDS = {
         test="peak",
         threshold=4 * _HOUR,
         what="a {job} job has been dead or unknown for over {threshold} s.",
-        command="onceward jobs list --job {job} --state unknown --stage {stage}; "
-        "onceward jobs list --job {job} --state dead --stage {stage}",
+        command="onceward jobs list --job {job} --state unknown --state dead --stage {stage}",
         clears="{minutes} minutes after the old ones are settled",
     ),
     "paused": Kind(
@@ -154,7 +163,7 @@ KINDS = {
         severity="warning",
         test="peak",
         what="EventBridge couldn't start a scheduled run, and put it in the schedules' DLQ.",
-        command="onceward doctor --stage {stage}",
+        command=_STATUS,
         clears="when that queue is purged",
     ),
     "lost-posts": Kind(
@@ -162,7 +171,7 @@ KINDS = {
         test="peak",
         what="Slack refused alerts for a day. They are in its DLQ.",
         command=_STATUS,
-        clears="when that queue is redriven or purged",
+        clears="when that queue is purged",
     ),
 }
 

@@ -15,7 +15,7 @@ _DAY = 24 * 60
 # CloudWatch looks no further back.
 _LONGEST_WINDOW = 7 * _DAY
 
-# For each kind that a job gets from its own metrics: the metric, and which built-in jobs emit it.
+# For each kind that a job gets from its own metrics: the metric, and which jobs emit it.
 _ANY = ("flush", "message", "case", "own")
 _OF_A_JOB = {
     "dead-letters": (Metric.DEAD_LETTERS, _ANY),
@@ -27,6 +27,7 @@ _OF_A_JOB = {
     "paused": (Metric.PAUSED, _ANY),
     "expired": (Metric.EXPIRED, ("message", "own")),
     "lock-timeouts": (Metric.LOCK_TIMEOUTS, ("flush", "message")),
+    "requests-failing": (Metric.FAILED_REQUESTS, ("message",)),
     "daily-limit": (Metric.SENDS, ("case",)),
 }
 

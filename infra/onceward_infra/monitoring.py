@@ -11,7 +11,7 @@ from onceward.alerts import notifier
 from onceward_infra import alarm_rules
 from onceward_infra.alarm_rules import Rule, waiting_on
 from onceward_infra.dashboard import Dashboard
-from onceward_infra.resources import allow, output, queue
+from onceward_infra.resources import allow, queue
 
 if TYPE_CHECKING:
     from onceward_infra.foundation import Foundation
@@ -116,4 +116,3 @@ class Monitoring(Construct):
             "Source", event_source_arn=posts.queue_arn, batch_size=1, max_concurrency=2
         )
         self._alarms.add(Rule("slack", "lost-posts", waiting_on(lost.queue_name)))
-        output(self, "SlackDeadLetters", lost.queue_url)

@@ -101,6 +101,7 @@ class Api:
             self._runtime.journal.write("request_refused", status=error.problem.status)
             return _refused(error)
         self._runtime.journal.failure("request_failed", error)
+        self._runtime.metrics.add(Metric.FAILED_REQUESTS)
         status = HTTPStatus.SERVICE_UNAVAILABLE
         if isinstance(error, LockedError):
             self._runtime.metrics.add(Metric.LOCK_TIMEOUTS)

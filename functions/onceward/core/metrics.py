@@ -29,6 +29,7 @@ class Metric(StrEnum):
     LATENESS_SECONDS = "LatenessSeconds"
     OLDEST_DUE_SECONDS = "OldestDueSeconds"
     BREAKER_HOLDS = "BreakerHolds"
+    FAILED_REQUESTS = "FailedRequests"
     HANDED_BACK = "HandedBack"
     DEAD_LETTERS = "DeadLetters"
     OPEN_BREAKERS = "OpenBreakers"
