@@ -17,6 +17,7 @@ from platformdirs import user_cache_path
 from onceward.core.errors import OncewardError
 
 PYTHON_VERSION = "3.14"
+CHANNEL = "conda-forge"
 _WANTED = {
     "python": [f"python {PYTHON_VERSION}.*"],
     "mysql": ["mysql-server 8.4.*", "mysql-client 8.4.*"],
@@ -71,7 +72,7 @@ def _platform() -> str:
 
 def _solve(specs: Sequence[str]) -> list[rattler.RepoDataRecord]:
     machine = rattler.VirtualPackage.detect()
-    return asyncio.run(rattler.solve(["conda-forge"], specs, virtual_packages=machine))
+    return asyncio.run(rattler.solve([CHANNEL], specs, virtual_packages=machine))
 
 
 def _lock_this_platform() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError
+from pydantic import ValidationError
 
 from onceward import settings as settings_file
 from onceward.core.errors import OncewardError
@@ -113,7 +114,12 @@ def find(name: str = LOCAL, *, home: Path | None = None, config: Path = FILE) ->
 
 
 def local(state: State) -> Stage:
-    settings = Settings.model_validate_json(state.settings_file.read_bytes())
+    try:
+        settings = Settings.model_validate_json(state.settings_file.read_bytes())
+    except ValidationError as error:
+        raise StageError(
+            "another version of onceward started the local stack; run `onceward local down`"
+        ) from error
     return described(emulator_session(state.endpoint_url), settings)
 
 

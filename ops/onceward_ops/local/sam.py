@@ -28,21 +28,17 @@ def write(stack: LocalStack, host: str) -> tuple[Path, Path]:
         ) from error
     folder = stack.state.home / "sam"
     endpoint = from_container(stack.state.endpoint_url)
-    deployment.cdk(
-        stack.state,
-        settings,
-        folder,
-        "synth",
-        "--quiet",
-        f"--context=container_endpoint={endpoint}",
-    )
+    # SAM prints a warning for each construct path that is nested.
+    synth = ("synth", "--quiet", "--no-path-metadata", f"--context=container_endpoint={endpoint}")
+    deployment.cdk(stack.state, settings, folder, *synth)
 
     # SAM would give each function a resource's logical id in place of its name.
     client = stack.stage.session.client("lambda")
-    variables = {
-        logical_id: client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
-        for logical_id, name in stack.stage.functions.items()
-    }
+    variables = {}
+    for logical_id, name in stack.stage.functions.items():
+        deployed = client.get_function_configuration(FunctionName=name)["Environment"]["Variables"]
+        # The shell's endpoint, which is loopback, would win over the template's.
+        variables[logical_id] = {**deployed, "AWS_ENDPOINT_URL": endpoint}
     file = folder / "env.json"
     file.write_text(from_container(json.dumps(variables, indent=2)))
     return folder / f"{settings.stack_name}.template.json", file
