@@ -127,7 +127,7 @@ class Entry:
             return max(self.ready_at, self.held_until, self.since)
         if self.state is State.RUNNING:
             return self.lease_until
-        return self.since if self.unreflected else None
+        return max(self.since, self.held_until) if self.unreflected else None
 
     def recorded(self, ref: str, *kinds: str) -> bool:
         return any(event.ref == ref and event.kind in kinds for event in self.history)

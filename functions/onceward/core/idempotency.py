@@ -23,16 +23,19 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from onceward.core import protocol
 from onceward.core.entry import Entry
-from onceward.core.errors import NewerFormatError
+from onceward.core.errors import EnqueueError, NewerFormatError
 from onceward.core.job import LEASE_MARGIN, Attempt, Job, TooLateError
 from onceward.core.journal import about, describe
 from onceward.core.metrics import Metric
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Report
 from onceward.core.queue import wake_up
+from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.store import new_token
 from onceward.core.task import Task
 
 Step = Callable[[Entry | None], Entry | None]
+
+_BETWEEN_TRIES_SECONDS = 2
 
 
 class LedgerStore(BasePersistenceLayer):
@@ -129,19 +132,39 @@ class LedgerStore(BasePersistenceLayer):
         """Never: the claim is the only trace of a send. Its lease runs out instead."""
 
     def _record(self, report: Report) -> None:
-        job, entry = self._job, cast("Entry", self.entry)
+        if not self._settle(report, self.entry):
+            self._queue(report)
+
+    def _settle(self, report: Report, seen: Entry | None) -> bool:
+        job, task = self._job, self._task
 
         def settle(entry: Entry, now: float) -> Entry:
             settled = protocol.settle(entry, report, job.rules, now)
-            return protocol.review(settled, self._task, job.rules, now)
+            return protocol.review(settled, task, job.rules, now)
 
         try:
-            self.entry = job.change(entry, settle)
+            if seen := seen or job.ledger.get(job.name, task.key):
+                self.entry = job.change(seen, settle)
         except Exception as error:  # noqa: BLE001 - the queue takes the outcome instead
-            outcome = report.outcome.kind
-            job.journal.failure("outcome_not_recorded", error, outcome=outcome, **about(entry))
-            self._queue(report)
+            fields = about(self.entry) if self.entry else {"key": task.key, **task.ids}
+            job.journal.failure(
+                "outcome_not_recorded", error, outcome=report.outcome.kind, **fields
+            )
+            return False
+        return True
 
     def _queue(self, report: Report) -> None:
-        """While the ledger is down, the queue keeps what is known, so that it isn't `unknown`."""
-        self._job.queue.send(wake_up(self._task.key, delay=5, report=report))
+        """While the ledger is down, the queue keeps what is known, so that it isn't `unknown`.
+
+        If the network has taken both away, they are tried in turn while the invocation lasts.
+        """
+        job = self._job
+        while True:
+            try:
+                return job.queue.send(wake_up(self._task.key, delay=5, report=report))
+            except EnqueueError:
+                if job.clock.now() + WIND_DOWN_SECONDS > self._deadline:
+                    raise
+            job.clock.sleep(_BETWEEN_TRIES_SECONDS)
+            if self._settle(report, seen=None):
+                return None

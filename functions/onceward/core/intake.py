@@ -141,6 +141,8 @@ class Intake:
         job = self._job
         if report := stamp.report:
             entry = job.change(entry, lambda e, now: protocol.settle(e, report, job.rules, now))
+        # With no payload there is no task, and so nothing to copy the state to.
+        entry = job.change(entry, lambda e, _: replace(e, unreflected=False))
         if entry.state is not State.WAITING:
             return
         reason = "it was erased"

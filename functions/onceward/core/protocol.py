@@ -89,7 +89,7 @@ def review(entry: Entry, task: Task, rules: Rules, now: float) -> Entry:
         return entry
     if entry.body is None:
         return end(entry, State.CANCELLED, "it was erased", now)
-    if task.stop:
+    if task.stop and not (entry.demand and entry.demand.latest + CLOCK_SKEW > task.stop.seen_at):
         return end(entry, task.stop.state, task.stop.reason, now)
     if task.expires_at is not None and now >= task.expires_at:
         return end(entry, State.EXPIRED, "its deadline passed", now)
@@ -162,6 +162,8 @@ def settle(entry: Entry, report: Report, rules: Rules, now: float) -> Entry:
     entry = entry.note(
         Event(now, outcome.kind, outcome.reason, token, report.seconds, outcome.answer)
     )
+    if entry.state not in ACTIVE:  # The job's own records may show an end that this overturns.
+        entry = replace(entry, unreflected=True)
 
     match outcome:
         case Succeeded() if rules.recurring:
@@ -291,7 +293,13 @@ def looked_up(entry: Entry, seen: Entry, finding: Finding, now: float) -> Entry:
 
 def redrive(entry: Entry, failing_since: float, rules: Rules, now: float) -> Entry:
     """Back off from a job whose message keeps crashing workers, and give up by age."""
-    if entry.state not in ACTIVE or (entry.state is State.RUNNING and now < entry.lease_until):
+    if entry.state not in ACTIVE:
+        # The message may have been the last chance to update the job's own records.
+        age = now - entry.since
+        if entry.look_at is None and age <= rules.give_up_after:
+            return replace(entry, unreflected=True, held_until=now + backoff.by_age(age))
+        return replace(entry, unreflected=False)
+    if entry.state is State.RUNNING and now < entry.lease_until:
         return entry
     since = min(entry.failing_since or now, failing_since)
     entry = replace(entry.note(Event(now, "redriven")), failing_since=since)

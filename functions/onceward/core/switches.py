@@ -1,6 +1,7 @@
 """A job's pause switch and its receivers' circuit breakers, both kept in the ledger table."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from aws_lambda_powertools.utilities.circuit_breaker import (
@@ -16,6 +17,7 @@ from aws_lambda_powertools.utilities.circuit_breaker.persistence import (
 from onceward.core import table
 from onceward.core.job import Job
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Report
+from onceward.core.store import Store
 
 # A pause takes hold within this long.
 _CACHE_SECONDS = 5
@@ -29,18 +31,21 @@ class _NothingSentError(Exception):
     pass
 
 
+@lru_cache
+def _breaker_store(store: Store) -> CircuitBreakerDynamoDBPersistence:
+    """Made once, because each one lengthens the User-Agent of all the client's later requests."""
+    return CircuitBreakerDynamoDBPersistence(
+        table_name=store.name, key_attr=table.KEY, expiry_attr=table.TTL, boto3_client=store.client
+    )
+
+
 class Switches:
     def __init__(self, job: Job[Any]) -> None:
         self._job = job
         self._store = job.runtime.store
         self._paused = False
         self._read_at = 0.0
-        self._breakers = CircuitBreakerDynamoDBPersistence(
-            table_name=self._store.name,
-            key_attr=table.KEY,
-            expiry_attr=table.TTL,
-            boto3_client=self._store.client,
-        )
+        self._breakers = _breaker_store(self._store)
         self._config = CircuitBreakerConfig(
             failure_threshold=job.limits.breaker_failures,
             recovery_timeout=job.limits.breaker_recovery_seconds,

@@ -1,5 +1,6 @@
 """What a job tells the core about one queue message."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
@@ -70,6 +71,8 @@ class Stop:
 
     state: Literal[State.CANCELLED, State.DEAD]
     reason: str
+    # Recurring jobs: when this was true. A trigger that came later isn't stopped by it.
+    seen_at: float = math.inf
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,8 @@ class Worker:
         expected = arrive(seen)
         # A queued outcome starts no attempt: one that failed to claim would queue another.
         only_reports = all(arrival.delivery.report for arrival in arrivals)
-        if expected is None or only_reports or not protocol.is_due(expected, job.clock.now()):
+        due = expected is not None and protocol.is_due(expected, job.clock.now())
+        if expected is None or not due or only_reports or task.stop:
             entry = job.update(seen, arrive).after
         elif held := Hold(0, "the job is paused") if paused else task.hold:
             entry = self._hold(seen, arrive, held)

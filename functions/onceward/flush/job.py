@@ -53,6 +53,7 @@ class FlushJob(Job[FlushRequest]):
         self, deliveries: Sequence[Delivery[FlushRequest]], *, starting: bool
     ) -> list[Prepared]:
         ids = {delivery.payload.record_id for delivery in deliveries}
+        read_at = self.clock.now()
         rows = self.database.rows(self.settings.sql.records, ids=sorted(ids))
         records = {row["id"]: row for row in rows}
         deferred = {
@@ -62,7 +63,7 @@ class FlushJob(Job[FlushRequest]):
         }
         for record_id in deferred if starting else ():
             self._mark_stale(record_id)
-        return [self._task(each, records.get(each.payload.record_id)) for each in deliveries]
+        return [self._task(d, records.get(d.payload.record_id), read_at) for d in deliveries]
 
     def ready(self, task: Task) -> Target:
         return self.buckets.target(task.context, int(task.key))
@@ -85,14 +86,16 @@ class FlushJob(Job[FlushRequest]):
     def receivers(self) -> list[str]:
         return [OWN, *self.settings.buckets]
 
-    def _task(self, delivery: Delivery[FlushRequest], record: Row | None) -> Prepared:
+    def _task(
+        self, delivery: Delivery[FlushRequest], record: Row | None, read_at: float
+    ) -> Prepared:
         record_id, settings = delivery.payload.record_id, self.settings
         task = Task(str(record_id), ids={"record_id": record_id}, subject=f"record:{record_id}")
         if record is None:
             if delivery.can_wait(_MISSING_RECORD_SECONDS, self.clock.now()):
                 return Again(2**delivery.hops, "the record doesn't exist yet", task.ids)
             self._log("record_missing", logging.ERROR, record_id)
-            return replace(task, stop=Stop(State.CANCELLED, "the record doesn't exist"))
+            return replace(task, stop=Stop(State.CANCELLED, "the record doesn't exist", read_at))
 
         region = record["storage_region"] or None
         if region is not None and region not in settings.buckets:
