@@ -2,7 +2,6 @@
 
 import json
 from base64 import b64encode
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -47,7 +46,7 @@ def test_no_request_gets_a_5xx_or_departs_from_the_document(world, method, path,
     del document["security"]
     schema = schemathesis.openapi.from_dict(document)
     operation, application = schema[path][method], gateway(client.api)
-    seen = defaultdict(int)
+    seen = set()
     cases = st.one_of(
         operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode
     )
@@ -68,8 +67,7 @@ def test_no_request_gets_a_5xx_or_departs_from_the_document(world, method, path,
             world.add_message(id=row_id, status=status)
         response = case.call(app=application)
         case.validate_response(response, excluded_checks=NOT_THE_SCHEMAS)
-        seen[response.status_code] += 1
+        seen.add(response.status_code)
 
     check()
-    print(dict(seen))
-    assert set(seen) >= reached
+    assert seen >= reached

@@ -57,7 +57,6 @@ def test_in_1000_races_a_message_is_sent_once_or_acknowledged_as_cancelled(world
 
     cancelled = {row for row, status in answers.items() if status == 200}
     too_late = {row for row, status in answers.items() if status == 409}
-    print("WON", len(cancelled), len(too_late))
     assert len(cancelled) + len(too_late) == 1000
     assert min(len(cancelled), len(too_late)) >= 100
     assert sorted(world.sent()) == sorted(too_late)
