@@ -74,7 +74,7 @@ def _dependencies(settings: Settings, machine: str | None) -> Path:
         programs.run("install the functions' libraries", *install, "--require-hashes", "-r", _LOCK)
         if requirements:
             own = folder / "requirements.txt"
-            own.write_text(requirements)
+            own.write_text(requirements, encoding="utf-8")
             programs.run("install bundle.requirements", *install, "-r", own, "-c", _LOCK)
         _trim(packages, services)
         _add(packages, folder / "libraries.zip")

@@ -70,6 +70,8 @@ def _unusable(values: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     for key, value in values:
         if _PLACEHOLDER.search(value):
             yield key, "is still a placeholder"
+        elif value != value.strip():
+            yield key, "has a space at its start or end"
         elif key in _SHAPES and not re.fullmatch(_SHAPES[key][0], value):
             yield key, f"must be {_SHAPES[key][1]}"
         elif key.endswith("url") and value.lower().startswith("http:"):

@@ -5,6 +5,8 @@ import json
 import psutil
 import pytest
 
+from onceward.settings import Settings
+from onceward_ops import stage
 from onceward_ops.local import invocation
 from onceward_ops.local.servers import Server
 from tests.support.deployed import ROOT, case, eventually
@@ -129,6 +131,16 @@ def test_invoke_names_the_functions_when_given_another(deployed):
     assert done.returncode == 1
     assert "FlushWorker" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_real_stage_is_found_by_its_stack_and_only_in_its_own_account(deployed):
+    def find(account):
+        aws = {"account": account, "stack_name": "onceward-local"}
+        return stage.described(deployed.stage.session, Settings(stage="prod", aws=aws))
+
+    assert find("000000000000").jobs == deployed.stage.jobs
+    with pytest.raises(stage.StageError, match="these credentials are for 000000000000"):
+        find("210987654321")
 
 
 def test_every_server_listens_on_loopback_only(stack):

@@ -70,7 +70,7 @@ runbook_url = "https://git.acme.test/onceward/docs/runbook.md"
 [stages.prod.alerts.alarms.flush-failing]
 threshold = 10
 """
-_CHECKED_APP = """
+CHECKED_APP = """
 from aws_cdk import Validations
 from cdk_nag import AwsSolutionsChecks
 from onceward_infra.application import build
@@ -130,7 +130,7 @@ def cdk(folder, *arguments, app=None):
     )
 
 
-def synthesize(folder, settings, app=_CHECKED_APP):
+def synthesize(folder, settings, app=CHECKED_APP):
     """By default, fails on any finding of cdk-nag."""
     (folder / "onceward.toml").write_text(settings)
     done = cdk(folder, "synth", "--quiet", "--strict", "-c", "stage=prod", app=app)

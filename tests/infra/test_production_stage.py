@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.infra.stages import ACCOUNT, CASES_ONLY, cdk, synthesize
+from tests.infra.stages import ACCOUNT, CASES_ONLY, CHECKED_APP, cdk, synthesize
 from tests.support.deployed import ROOT
 
 JOBS = ("Flush", "Message", "Case")
@@ -19,6 +19,15 @@ HOLDS_DATA = {
     "ScheduleDlq": "AWS::SQS::Queue",
     **{f"{job}{kind}": "AWS::SQS::Queue" for job in JOBS for kind in ("Queue", "Dlq")},
 }
+
+
+def test_cdk_nag_objects_to_a_grant_that_has_no_reason(tmp_path):
+    wide = "PolicyStatement(actions=['s3:*'], resources=['*'])"
+    grant = f"app.node.find_child('onceward-prod').jobs['case'].worker.add_to_role_policy({wide})"
+    app = "from aws_cdk.aws_iam import PolicyStatement" + CHECKED_APP
+
+    with pytest.raises(AssertionError, match=r"AwsSolutions-IAM5\[Action::s3:\*\]"):
+        synthesize(tmp_path, CASES_ONLY, app.replace("app.synth()", f"{grant}\napp.synth()"))
 
 
 def test_cfn_lint_finds_nothing(production):

@@ -133,6 +133,15 @@ def test_help_loads_nothing_slow():
     assert not {"aws_cdk", "boto3", "flask", "pydantic", "pymysql"} & set(loaded.stdout.split())
 
 
+def test_a_folder_of_the_users_own_is_never_taken_for_the_stacks_data(tmp_path):
+    (tmp_path / "mysql").mkdir()
+
+    done = onceward("local", "up", home=tmp_path, cwd=tmp_path)
+
+    assert (done.returncode, "is in the way" in done.stderr) == (1, True)
+    assert [file.name for file in tmp_path.iterdir()] == ["mysql"]
+
+
 def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "app.py").write_text("mine")
 

@@ -77,6 +77,7 @@ def test_the_bundles_copy_holds_the_text_of_named_files(file, tmp_path):
             "[messages.channels.sms]\nurl = 'https://a.test'\nsender = 'a'",
             "messages.channels.sms.sender: unknown key; it belongs to another provider",
         ),
+        ("[messages.channels.a]\nprovider = 'SES'", "'provider' must be one of 'webhook', 'ses'"),
         ("[messages.channels.sms]", "messages.channels.sms.url: is missing"),
         ("[aws]\naccount = 210987654321", "aws.account: must be text, in quotes"),
         ("[flush]\nheavy_team_domains = 'a'", "flush.heavy_team_domains: must be a list"),
@@ -138,6 +139,7 @@ def test_every_placeholder_of_the_starting_file_is_named():
         ("00D5g000004ABCD", "00D000000000001", "cases.org_id"),
         ("https://sms.acme.test", "http://127.0.0.1", "messages.channels.default.url"),
         ('secret = "prod/mysql"', 'secret = "prod/mysql"\ntls = false', "database.tls"),
+        ('host = "', 'host = " ', "database.host"),
         ("app.proxy-c1", "app.cluster-c1", "database.ca_file"),
     ],
 )

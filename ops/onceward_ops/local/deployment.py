@@ -24,7 +24,7 @@ def deploy(state: State, settings: Settings) -> None:
 def cdk(state: State, settings: Settings, output: Path, *arguments: str) -> Path:
     """Run it on these settings, and return the file that they were written to."""
     resolved = state.home / "settings.next.json"
-    resolved.write_text(settings.model_dump_json())
+    resolved.write_bytes(settings.model_dump_json().encode())
     log = state.home / "logs/cdk.log"
     # The bundler needs the user's proxy and registry settings, but nothing of theirs about AWS.
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "CDK_"))}
@@ -46,14 +46,16 @@ def cdk(state: State, settings: Settings, output: Path, *arguments: str) -> Path
             "CDK_HOME": str(state.home / "cdk.home"),
             "CDK_DISABLE_CLI_TELEMETRY": "true",
             "CDK_DISABLE_VERSION_CHECK": "true",
+            # Seconds of checks that matter only to a real account, where they still run.
+            "CDK_VALIDATION": "false",
         },
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        encoding="utf-8",
         check=False,
     )
-    log.write_text(done.stdout)
+    log.write_text(done.stdout, encoding="utf-8")
     if done.returncode:
         last = done.stdout.strip().splitlines()[-12:]
         raise LocalStackError("\n".join([f"cdk {arguments[0]} failed. {log} ends:", *last]))

@@ -26,6 +26,8 @@ from onceward_ops.local.settings import DATABASE_SECRET, resolve
 from onceward_ops.local.state import DATABASE, DATABASE_USER, State
 from onceward_ops.standins.config import SECRETS, SLACK_SECRET
 
+_DATA_FOLDERS = ("mysql", "emulator", "cdk.out", "cdk.home", "sam")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -110,7 +112,13 @@ def running(home: Path, options: Options | None = None) -> Iterator[LocalStack]:
 
 
 def _exclusive(home: Path) -> FileLock:
-    home.mkdir(parents=True, exist_ok=True)
+    mark = home / "onceward-home"
+    if not mark.exists():  # No stack has been here, so whatever is here is the user's own.
+        for name in (*_DATA_FOLDERS, "servers", "stack.json", "settings.json"):
+            if (home / name).exists():
+                raise LocalStackError(f"{home / name} is in the way; set ONCEWARD_HOME elsewhere")
+        home.mkdir(parents=True, exist_ok=True)
+        mark.touch()
     return FileLock(home / "lock")
 
 
@@ -147,11 +155,9 @@ def _start(home: Path, options: Options) -> LocalStack:
 
 def _stop(home: Path) -> None:
     State.file(home).unlink(missing_ok=True)
-    servers = Server.all_in(home)
-    for server in servers:
+    for server in Server.all_in(home):
         server.stop()
-    # A folder that no server of ours ran in may be the user's own.
-    for folder in ("mysql", "emulator", "cdk.out", "cdk.home", "sam") if servers else ():
+    for folder in _DATA_FOLDERS:
         shutil.rmtree(home / folder, ignore_errors=True)
 
 

@@ -50,7 +50,7 @@ class State(BaseModel, frozen=True):
     def save(self) -> None:
         partial = self.file(self.home).with_suffix(".partial")
         partial.touch(mode=0o600)
-        partial.write_text(self.model_dump_json())
+        partial.write_bytes(self.model_dump_json().encode())
         partial.replace(self.file(self.home))
 
     @property
