@@ -1,15 +1,13 @@
 """What the CLI and the console need from a stack: some of its settings, and a way to MySQL."""
 
-import json
 from collections.abc import Mapping
 
 from constructs import Construct
 
-from onceward.flush.buckets import OWN
-from onceward.settings import Settings
 from onceward_infra import grants, names
 from onceward_infra.catalog import JobSpec
 from onceward_infra.foundation import Foundation
+from onceward_infra.profiles import profile
 from onceward_infra.resources import output
 
 # One person's command, and a colleague's. A third is throttled, and the CLI tries again.
@@ -41,14 +39,3 @@ class Operations(Construct):
         )
         if "flush" in jobs:
             grants.record_removal(self.admin, foundation.bucket, settings.flush)
-
-
-def profile(spec: JobSpec, settings: Settings) -> str:
-    """A team's own job names its receivers in its class, so the CLI asks its worker for those."""
-    receivers = {
-        "flush": [OWN, *settings.flush.buckets],
-        "message": list(settings.messages.channels),
-        "case": ["salesforce"],
-    }
-    retention = spec.settings.retention_days
-    return json.dumps({"retention_days": retention, "receivers": receivers.get(spec.name)})

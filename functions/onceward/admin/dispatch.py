@@ -8,10 +8,18 @@ from botocore.exceptions import BotoCoreError, ClientError
 from onceward.core.errors import OncewardError
 
 
+def expected_errors() -> tuple[type[Exception], ...]:
+    """Those whose text helps a person, and holds no secret and none of a user's text."""
+    # Not at the top: every worker loads this module, and Powertools' parameters are slow to load.
+    from aws_lambda_powertools.utilities.parameters.exceptions import GetParameterError
+
+    return OncewardError, BotoCoreError, ClientError, GetParameterError
+
+
 def answer(requests: Mapping[str, Callable[..., Any]], event: Mapping[str, Any]) -> dict[str, Any]:
     if (name := event.get("request", "")) not in requests:
         return {"error": f"the request is {name!r}, not one of {', '.join(requests)}"}
     try:
         return {"result": requests[name](**event.get("arguments", {}))}
-    except (OncewardError, BotoCoreError, ClientError) as error:
+    except expected_errors() as error:
         return {"error": str(error)}

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from onceward.core.errors import OncewardError
+from onceward.admin.dispatch import expected_errors
 
 Level = Literal["ok", "skipped", "warning", "failed"]
 
@@ -37,7 +35,7 @@ class Check:
     def run(self) -> Finding:
         try:
             found = self.probe()
-        except (OncewardError, BotoCoreError, ClientError, OSError) as error:
+        except expected_errors() as error:
             return Finding(self.name, "failed", str(error) or type(error).__name__, self.fix)
         if isinstance(found, Doubt):
             return Finding(self.name, "warning", found.detail, found.fix)

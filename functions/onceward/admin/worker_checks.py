@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import certifi
-from aws_lambda_powertools.utilities.parameters.exceptions import GetParameterError
 
 from onceward.admin.findings import Check, Doubt, Finding
 from onceward.cases.job import CaseJob
@@ -33,7 +32,7 @@ _ROUTE = "A worker in the VPC needs a NAT gateway or a VPC endpoint for it."
 def check(job: Job[Any]) -> list[Any]:
     checks = [Check("ledger and queue", partial(_stores, job), _ROUTE), *_checks_of(job)]
     findings = [
-        Finding(each.name, "failed", _cause(found), each.fix)
+        Finding(each.name, "failed", describe(found), each.fix)
         if isinstance(found, Exception)
         else found
         for each, found in zip(checks, concurrently(Check.run, checks), strict=True)
@@ -42,11 +41,6 @@ def check(job: Job[Any]) -> list[Any]:
         fix = "Have the job's class return them from addresses()."
         findings.append(Finding("receivers", "skipped", "the job names no address", fix))
     return [asdict(finding) for finding in findings]
-
-
-def _cause(error: Exception) -> str:
-    """Powertools' error quotes AWS's, which names a secret and never holds one."""
-    return str(error) if isinstance(error, GetParameterError) else describe(error)
 
 
 def _checks_of(job: Job[Any]) -> Iterator[Check]:

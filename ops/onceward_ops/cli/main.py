@@ -7,6 +7,7 @@ import typer
 from onceward.core.errors import OncewardError
 from onceward_ops.cli import (
     cdk,
+    console,
     db,
     demo,
     doctor,
@@ -33,6 +34,7 @@ app.add_typer(local.app, name="local")
 app.command()(invoke.invoke)
 app.command()(status.status)
 app.add_typer(jobs.app, name="jobs")
+app.command()(console.console)
 app.command()(status.pause)
 app.command()(status.resume)
 app.command()(enqueue.enqueue)

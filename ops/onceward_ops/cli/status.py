@@ -86,15 +86,11 @@ def resume(jobs: Jobs = None, every: Every = False, stage: StageName = "local") 
 
 def _switch(jobs: list[str] | None, every: bool, stage: str, *, paused: bool) -> None:
     from onceward_ops.cli import terminal
-    from onceward_ops.operations.status import set_paused
+    from onceward_ops.operations.status import set_paused, switched
 
     if bool(jobs) == every:
         raise typer.BadParameter("name a job, or give --all")
     with terminal.desk_at(stage) as desk:
         for name in [desk.job(name).name for name in jobs or desk.jobs]:
             set_paused(desk, name, paused=paused)
-            terminal.say(
-                f"{name} is paused. Within 5 s no attempt starts; those under way finish."
-                if paused
-                else f"{name} is resumed. What waited starts within a minute."
-            )
+            terminal.say(switched(name, paused=paused))

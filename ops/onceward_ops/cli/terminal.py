@@ -36,6 +36,8 @@ def desk_at(name: str) -> Iterator[Desk]:
         yield Desk(stage.find(name))
     except (BotoCoreError, ClientError) as error:
         raise OncewardError(visible(f"AWS, for stage {name}: {error}")) from error
+    except UnicodeEncodeError as error:
+        raise OncewardError(f"that isn't text in this terminal's encoding: {error}") from error
     except OncewardError as error:
         raise OncewardError(visible(str(error), lines=True)) from error
 

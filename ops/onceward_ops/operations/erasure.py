@@ -63,7 +63,9 @@ def of_business_id(desk: Desk, text: str) -> Holdings:
         value = str(int(value))
 
     def mentions(entry: Entry, texts: list[str]) -> bool:
-        words = {word for each in texts for word in re.findall(r"[\w:.@+-]+", each.casefold())}
+        if texts == [entry.body]:  # It isn't JSON, so it has no values but its words.
+            texts = re.findall(r"[\w.@+-]+", texts[0])
+        words = {each.strip().casefold() for each in texts}
         return value in words and (entry.job == _JOB_OF_KIND.get(kind, kind) or kind in words)
 
     found = Holdings(desk.ledger.search(table.BY_SUBJECT, f"{kind}:{value}"))

@@ -80,6 +80,12 @@ def set_paused(desk: Desk, job: str, *, paused: bool) -> None:
     Switches(desk.job(job)).set_paused(paused=paused, who=desk.who)
 
 
+def switched(job: str, *, paused: bool) -> str:
+    if paused:
+        return f"{job} is paused. Within 5 s no attempt starts; those under way finish."
+    return f"{job} is resumed. What waited starts within a minute."
+
+
 def pause_notes(desk: Desk, jobs: set[str]) -> list[str]:
     paused = [name for name in sorted(jobs) if Switches(desk.job(name)).is_paused()]
     return [f"{name} is paused, so nothing runs until it is resumed." for name in paused]

@@ -98,6 +98,12 @@ def payload_text(entry: Entry) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def last_answer(entry: Entry) -> str:
+    """What the receiver said to the latest attempt."""
+    answers = (event.answer for event in entry.history if event.ref == entry.token)
+    return next(filter(None, answers), "")
+
+
 def advice(entry: Entry, now: float) -> str:
     """What happens next, or what a person should do."""
     match entry.state:

@@ -1,0 +1,1 @@
+"""The web console, served on loopback by `onceward console`."""
