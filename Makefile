@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 COMPILE := $(UV) pip compile --quiet --universal --generate-hashes --no-header --no-annotate
 
-.PHONY: setup demo test acceptance packaging bench lint format lock
+.PHONY: setup demo test acceptance chaos packaging bench lint format lock
 
 setup: .venv/installed
 
@@ -25,6 +25,10 @@ test: setup
 
 acceptance: setup
 	$(BIN)/pytest -m acceptance
+
+# docs/chaos.md explains the table. `make chaos CHAOS=--help` lists the options.
+chaos: setup
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 packaging: setup
 	$(BIN)/pytest -m packaging

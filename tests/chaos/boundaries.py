@@ -1,0 +1,235 @@
+"""Where a function meets the outside: boto3, PyMySQL and urllib3, below their own retries.
+
+Each call goes to `Trial.call`, with what would happen under each fault that is particular to it.
+"""
+
+import json
+import re
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
+
+import pymysql
+from botocore.awsrequest import AWSResponse
+from botocore.exceptions import EndpointConnectionError, ReadTimeoutError
+from botocore.httpsession import URLLib3Session
+from pymysql.constants import CR, ER, SERVER_STATUS
+from pymysql.cursors import SSCursor
+from urllib3.connection import HTTPConnection
+from urllib3.connectionpool import HTTPConnectionPool
+from urllib3.exceptions import NewConnectionError
+
+from tests.chaos.plans import Fault
+
+_NOWAIT_FAILED = 3572
+_QUERY = pymysql.Connection.query
+_UPDATE = re.compile(r"UPDATE\s+(\w+).*\sWHERE\s(.*)", re.DOTALL)
+
+
+class Boundary:
+    """Only a simulated thread's calls are intercepted."""
+
+    def __init__(self, rig):
+        self._rig = rig
+
+    def _wrap(self, owner, name, intercept, applies=lambda _: True):
+        original = getattr(owner, name)
+
+        def wrapper(target, *arguments, **options):
+            send = partial(original, target, *arguments, **options)
+            if self._rig.clock.thread and applies(target):
+                return intercept(target, send, *arguments)
+            return send()
+
+        self._rig.enter_context(mock.patch.object(owner, name, wrapper))
+
+
+class Aws(Boundary):
+    def install(self):
+        self._http = URLLib3Session(socket_options=HTTPConnection.default_socket_options)
+        self._rig.callback(self._http.close)
+        self._rig.session.events.register("before-send", self._intercept)
+
+    def _intercept(self, request, event_name, **_):
+        clock, trial = self._rig.clock, self._rig.trial
+        if not clock.thread:
+            return None
+        _, service, operation = event_name.split(".")
+        # The same on each of the SDK's tries.
+        invocation = request.headers["amz-sdk-invocation-id"]
+
+        send = partial(self._send, request, service, operation)
+
+        def fail():
+            if service == "sqs":
+                trial.witness.saw_sqs(operation, applied=False)
+            trial.doomed.add(invocation)
+            clock.sleep(1)
+            raise EndpointConnectionError(endpoint_url=request.url)
+
+        def lose_reply(*, doom=False):
+            send()
+            if doom:
+                trial.doomed.add(invocation)
+            clock.sleep(3)
+            raise ReadTimeoutError(endpoint_url=request.url)
+
+        if invocation in trial.doomed:
+            fail()
+        faults = {Fault.FAIL: fail, Fault.LOSE_REPLY: lose_reply}
+        if not operation.startswith(("Get", "BatchGet", "Head", "Query")):
+            faults[Fault.APPLY_AND_FAIL] = partial(lose_reply, doom=True)
+        if service == "sqs" and operation.endswith("Batch"):
+            faults[Fault.REFUSE] = partial(send, refuse_one=True)
+        if operation in {"PutObject", "CompleteMultipartUpload"}:
+            conflict = "<Error><Code>ConditionalRequestConflict</Code></Error>"
+            faults[Fault.REFUSE] = partial(_response, request, 409, conflict)
+        return trial.call(f"{service}.{operation}", send, faults)
+
+    def _send(self, request, service, operation, *, refuse_one=False):
+        trial = self._rig.trial
+        if service == "sqs":
+            answer = trial.queues.answer(operation, json.loads(request.body), refuse_one=refuse_one)
+            trial.witness.saw_sqs(operation, applied=not refuse_one)
+            return _response(request, 200, json.dumps(answer))
+        response = self._http.send(request)
+        if response.status_code == 200:
+            trial.witness.saw_aws(operation, request.body)
+        return response
+
+
+def _response(request, status, text):
+    return AWSResponse(request.url, status, {}, SimpleNamespace(stream=lambda: [text.encode()]))
+
+
+class Http(Boundary):
+    def install(self):
+        def ours(target):
+            return target.port == self._rig.standins.port
+
+        self._wrap(HTTPConnection, "_new_conn", self._connect, ours)
+        self._wrap(HTTPConnectionPool, "_make_request", self._request, ours)
+
+    def _connect(self, connection, send):
+        def connect():
+            return self._rig.trial.closing(send())
+
+        def fail():
+            raise NewConnectionError(connection, "Connection refused")
+
+        return self._rig.trial.call("http.connect", connect, {Fault.FAIL: fail})
+
+    def _request(self, _pool, send, connection, method, url):
+        trial, standins = self._rig.trial, self._rig.standins
+        if connection.sock is None:
+            connection.connect()
+        name = url.split("/")[1]
+        receiver = {"provider": standins.provider, "servlet": standins.salesforce}.get(name)
+
+        def answer(status, *, accept=False):
+            target = receiver or standins.salesforce_api
+            target.fail(status, accept=accept, times=1)
+            target._faults.insert(0, target._faults.pop())  # Ahead of the story's own.
+            if receiver:
+                trial.witness.saw_answer(status)
+            return send()
+
+        faults = {Fault.FAIL: partial(answer, "drop"), Fault.REFUSE: partial(answer, 503)}
+        if receiver is None:
+            return trial.call("http.look_up", send, faults)
+        faults[Fault.LOSE_REPLY] = partial(answer, "drop", accept=True)
+        faults[Fault.APPLY_AND_FAIL] = partial(answer, 502, accept=True)
+        if trial.scenario.stops_jobs:
+            faults[Fault.REJECT] = partial(answer, 400)
+        return trial.call("http.POST", send, faults)
+
+
+class MySql(Boundary):
+    def install(self):
+        def ours(connection):
+            return connection in self._rig.clock.thread.process.connections
+
+        self._wrap(pymysql.Connection, "connect", self._connect)
+        self._wrap(pymysql.Connection, "query", self._query, ours)
+        for name in ("begin", "commit", "rollback"):
+            self._wrap(pymysql.Connection, name, partial(self._call, name.upper()), ours)
+        self._wrap(SSCursor, "fetchmany", self._fetch)
+
+    def _connect(self, connection, send):
+        def connect():
+            send()
+            self._rig.trial.adopt(connection)
+
+        def fail():
+            raise pymysql.OperationalError(CR.CR_CONN_HOST_ERROR, "Can't connect")
+
+        return self._rig.trial.call("mysql.connect", connect, {Fault.FAIL: fail})
+
+    def _query(self, connection, send, sql, *_):
+        sql = re.sub(r"(?m)^--.*", "", sql if isinstance(sql, str) else sql.decode()).strip()
+
+        def query():
+            self._wait_for_locks(connection, sql)
+            if sql.startswith("INSERT"):  # A row's id and creation time make its ledger key.
+                now, row_id = self._rig.clock.now(), next(self._rig.trial.row_ids)
+                _QUERY(connection, f"SET timestamp = {now}, insert_id = {row_id}")
+            result = send()
+            self._rig.trial.witness.saw_sql(sql)
+            return result
+
+        return self._call(sql.split()[0], connection, query)
+
+    def _fetch(self, cursor, send, *_):
+        return self._call("fetch", cursor.connection, send)
+
+    def _call(self, name, connection, send):
+        def fail(*, applied=False):
+            if applied:
+                with suppress(pymysql.Error):
+                    send()
+            cut(connection)
+            raise pymysql.OperationalError(CR.CR_SERVER_LOST, "Lost connection")
+
+        faults = {Fault.FAIL: fail}
+        if name in {"UPDATE", "INSERT", "COMMIT"}:
+            faults[Fault.LOSE_REPLY] = partial(fail, applied=True)
+        return self._rig.trial.call(f"mysql.{name}", send, faults)
+
+    def _wait_for_locks(self, connection, sql):
+        """MySQL would wait in real time, while the lock's holder can't trial. So ask, and sleep."""
+        trial, clock = self._rig.trial, self._rig.clock
+        if update := _UPDATE.match(sql):
+            sql = f"SELECT 1 FROM {update[1]} WHERE {update[2]} FOR UPDATE"
+        elif "ON DUPLICATE KEY" in sql:
+            values = ", ".join(re.findall(r"'[\w -]+'", sql))
+            sql = f"SELECT 1 FROM scheduled_messages WHERE idempotency_key IN ({values}) FOR UPDATE"
+        if not sql.endswith("FOR UPDATE"):
+            return
+        started = clock.now()
+        while any(in_transaction(other) for other in trial.connections if other is not connection):
+            try:
+                _QUERY(connection, sql + " NOWAIT")
+                return
+            except pymysql.OperationalError as error:
+                if error.args[0] != _NOWAIT_FAILED:
+                    raise
+            _QUERY(connection, "SELECT @@innodb_lock_wait_timeout")
+            ((patience,),) = connection._result.rows
+            trial.witness.saw_lock_wait(patience)
+            if clock.now() - started >= patience:
+                raise pymysql.OperationalError(ER.LOCK_WAIT_TIMEOUT, "Lock wait timeout exceeded")
+            clock.sleep(min(patience / 2, 2))
+
+
+def in_transaction(connection):
+    return connection.open and connection.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS
+
+
+def cut(connection):
+    """As when its process dies. The server would roll back too, but at a moment of its own."""
+    if connection._result:
+        connection._result.unbuffered_active = False
+    if in_transaction(connection):
+        _QUERY(connection, "ROLLBACK")
+    connection._force_close()

@@ -1,0 +1,169 @@
+"""Judges a run by what the receivers, S3 and MySQL hold.
+
+The ledger is believed on one thing only: that it has handed a job to a person. Even then the
+boundaries must have seen a cause for it.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from onceward.core.entry import NEEDS_A_PERSON, State
+from onceward.mysql.database import to_seconds
+
+# The request's way from the worker's last check to the receiver.
+_IN_FLIGHT_SECONDS = 0.1
+
+
+class Broken(StrEnum):
+    DUPLICATE = "duplicate"
+    LOST = "lost"
+    STALE_FILE = "stale file"
+    UNWANTED = "early, late or cancelled"
+    PARKED = "parked without cause"
+    WRONG_STATUS = "wrong status"
+    HARM = "harm to MySQL"
+    STUCK = "stuck"
+    SLOW = "slow recovery"
+
+
+@dataclass
+class Verdict:
+    jobs: int = 0
+    needed_a_person: int = 0
+    violations: list = field(default_factory=list)
+
+    def add(self, kind, text):
+        self.violations.append((kind, text))
+
+    @property
+    def counts(self):
+        return Counter(kind for kind, _ in self.violations)
+
+
+def judge(trial):
+    verdict = Verdict()
+    if trial.scenario.job == "flush":
+        _judge_files(trial, verdict)
+    else:
+        _judge_orders(trial, verdict)
+    for entry in trial.witness.entries:
+        if entry.invalid:
+            verdict.add(Broken.PARKED, f"a valid message was refused: {entry.reason}")
+    for text in dict.fromkeys(trial.witness.harm):
+        verdict.add(Broken.HARM, text)
+    if not trial.drained:
+        states = [f"{entry.key} is {entry.state}" for entry in trial.witness.entries]
+        verdict.add(Broken.STUCK, f"the run never drained: {states}")
+    return verdict
+
+
+def _dead_letters(trial, name):
+    """The baseline has no reprocessor, so its DLQ is where it asks for a person."""
+    letters = trial.queues.dead_letters if trial.stock else []
+    return {json.loads(held.body)[name] for held in letters}
+
+
+def _judge_files(trial, verdict):
+    application = trial.application
+    application.observe_files()
+    wrong = dict(application.wrongs)
+    given_up = _dead_letters(trial, "record_id")
+    for record_id, record in application.records.items():
+        verdict.jobs += 1
+        verdict.needed_a_person += record_id in given_up
+        current = application.holds(record, max(record.requested, record.marked))
+        if not current and record_id not in given_up:
+            wrong.setdefault(record_id, "the file lacks a change that came before the last request")
+    for record_id, text in wrong.items():
+        verdict.add(Broken.STALE_FILE, f"record {record_id}: {text}")
+    for entry in trial.witness.entries:
+        if entry.state in NEEDS_A_PERSON:
+            verdict.needed_a_person += 1
+            verdict.add(Broken.PARKED, f"record {entry.key} is {entry.state}: {entry.reason}")
+
+
+def _judge_orders(trial, verdict):
+    application, messages = trial.application, trial.scenario.job == "message"
+    rows = application.rows() if messages else []
+    given_up = _dead_letters(trial, "id" if messages else "model_id")
+    valid = [entry for entry in trial.witness.entries if not entry.invalid]
+    for name, order in application.orders.items():
+        effects = application.effects(order)
+        own_rows = [row for row in rows if row["body"] == order.name]
+        entries = [e for e in valid if application.order_of(e) is order]
+        reported = [e for e in entries if e.state in NEEDS_A_PERSON and e.unreported]
+        with_a_person = bool(reported) or (order.row_id if messages else name) in given_up
+        verdict.jobs += 1
+        verdict.needed_a_person += with_a_person or order.settled_by_hand
+
+        for _ in effects[1:]:
+            verdict.add(Broken.DUPLICATE, f"{order.name} took effect {len(effects)} times")
+        expired = any(row["status"] == "EXPIRED" and _is_past(trial, row) for row in own_rows)
+        if not (effects or with_a_person or order.cancel_asked or expired):
+            verdict.add(Broken.LOST, f"{order.name} never took effect, and nobody was told")
+        if effects and order.cancel_acknowledged:
+            verdict.add(Broken.UNWANTED, f"{order.name} was sent though it was cancelled")
+        for entry in reported:
+            if not _has_cause(trial, entry):
+                verdict.add(Broken.PARKED, f"{order.name} is {entry.state}: {entry.reason}")
+        for row in own_rows:
+            _judge_row(verdict, row, effects, reported, trial.stock)
+
+
+def _has_cause(trial, entry):
+    witness = trial.witness
+    if entry.state is State.DEAD:
+        return entry.key in witness.rejected
+    return not trial.scenario.heals and entry.key in witness.in_real_doubt
+
+
+def _is_past(trial, row):
+    return row["expires_at"] and to_seconds(row["expires_at"]) <= trial.clock.now()
+
+
+def _judge_row(verdict, row, effects, reported, stock):
+    name, status = row["body"], row["status"]
+    for effect in effects:
+        if effect["at"] < to_seconds(row["send_at"]):
+            verdict.add(Broken.UNWANTED, f"{name} was sent early")
+        if row["expires_at"] and effect["at"] > to_seconds(row["expires_at"]) + _IN_FLIGHT_SECONDS:
+            verdict.add(Broken.UNWANTED, f"{name} was sent after its deadline")
+    if any(entry.state is State.UNKNOWN for entry in reported):
+        right = {"UNKNOWN"}
+    elif effects:
+        right = {"COMPLETED"}
+    else:
+        right = {"FAILED"} if reported else {"CANCELLED", "EXPIRED"}
+    if status not in right and not stock:
+        verdict.add(Broken.WRONG_STATUS, f"{name} is {status}, not {' or '.join(sorted(right))}")
+
+
+def recovery(trial, unfaulted):
+    """After a single kill of a worker: how long its claimed jobs, and the others, stood still.
+
+    `unfaulted` holds the time of each job's first claim when nothing goes wrong.
+    """
+    ((killed_at, process),) = trial.kills
+    writes, claimed, others = trial.witness.writes, [], []
+    held = {c.key: c.token for c in trial.witness.open_claims.values() if c.process is process}
+    for key, token in held.items():
+        moved = (
+            at
+            for at, entry in writes[key]
+            if at >= killed_at and (entry.state, entry.token) != (State.RUNNING, token)
+        )
+        claimed.append(next(moved, float("inf")) - killed_at)
+    for key, at in first_claims(trial).items():
+        if key not in held and key in unfaulted:
+            others.append(max(at - max(killed_at, unfaulted[key]), 0))
+    return claimed, others
+
+
+def first_claims(trial):
+    claims = {
+        key: [at for at, entry in writes if entry.state is State.RUNNING]
+        for key, writes in trial.witness.writes.items()
+    }
+    return {key: times[0] for key, times in claims.items() if times}

@@ -1,0 +1,227 @@
+"""Each guard of the protocol, a patch that removes it, and where the checker should then object."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from unittest import mock
+
+from onceward.core import protocol
+from onceward.core.entry import State
+from onceward.core.store import Store
+from onceward.flush.settings import FlushSql
+from onceward.messages.settings import MessageSql
+from onceward.mysql import connection, database
+from tests.chaos.checker import Broken
+from tests.chaos.plans import Fault
+
+
+@dataclass(frozen=True)
+class Guard:
+    removed: Callable
+    breaks: Broken
+    # The search is short: this fault, at these calls of this script.
+    script: str
+    call: str
+    fault: Fault
+
+
+def _patch(target, replacement):
+    return lambda: mock.patch(f"onceward.{target}", replacement)
+
+
+def _without_sql(statement, condition, instead=""):
+    """Take a condition out of a statement on its way to the driver."""
+    assert condition in statement
+    for_driver = database.for_driver
+
+    def weakened(sql):
+        return for_driver(sql.replace(condition, instead) if sql == statement else sql)
+
+    return _patch("mysql.database.for_driver", weakened)
+
+
+def _nothing(*_arguments, **_options):
+    return None
+
+
+def _swap_blindly(store, item, _revision):
+    Store.put(store, item)
+
+
+def _end_without_doubt(entry, state, reason, now, end=protocol.end):
+    return end(replace(entry, doubts={}), state, reason, now)
+
+
+def _ignore_newer_requests(entry, *rest, ran=protocol._ran):
+    return ran(replace(entry, demand=None), *rest)
+
+
+def _ignore_key_lifetime(entry, task, *_):
+    return bool(task.terms.deduplicates_for)
+
+
+def _repeat_whatever_is_unseen(entry, seen, finding, now, looked_up=protocol.looked_up):
+    finding = replace(finding, unique=True) if hasattr(finding, "unique") else finding
+    return looked_up(entry, seen, finding, now)
+
+
+def _send_in_a_transaction(job, attempt):
+    message = attempt.task.context
+    return job.database.transaction(lambda _: job.providers["default"].send(attempt, message))
+
+
+_PUT, _POST, _UPDATE = "dynamodb.PutItem", "http.POST", "mysql.UPDATE"
+_PATIENT = connection._SESSION.replace("lock_wait_timeout = 1", "lock_wait_timeout = 50")
+
+GUARDS = {
+    "the conditional ledger write": Guard(
+        _patch("core.store.Store.swap", _swap_blindly),
+        Broken.DUPLICATE,
+        "plain/duplicated",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "the owner check": Guard(
+        _patch("core.protocol.owns", lambda entry, _: entry.state is State.RUNNING),
+        Broken.DUPLICATE,
+        "plain/duplicated",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "the unknown state": Guard(
+        _patch("core.protocol._may_repeat", lambda *_: True),
+        Broken.DUPLICATE,
+        "plain/resolved",
+        _POST,
+        Fault.CRASH,
+    ),
+    "the repeat under a receiver's key": Guard(
+        _patch("core.protocol._may_repeat", lambda *_: False),
+        Broken.PARKED,
+        "keyed/duplicated",
+        _POST,
+        Fault.LOSE_REPLY,
+    ),
+    "the key's lifetime": Guard(
+        _patch("core.protocol._may_repeat", _ignore_key_lifetime),
+        Broken.DUPLICATE,
+        "stopped/long_refused",
+        _POST,
+        Fault.LOSE_REPLY,
+    ),
+    "sticky doubt": Guard(
+        _patch("core.protocol.end", _end_without_doubt),
+        Broken.WRONG_STATUS,
+        "stopped/expiring",
+        _POST,
+        Fault.LOSE_REPLY,
+    ),
+    "the lease check before the send": Guard(
+        _patch("core.job.Attempt.check", _nothing),
+        Broken.DUPLICATE,
+        "plain/resolved",
+        "http.connect",
+        Fault.STALL,
+    ),
+    "the deadline check before the send": Guard(
+        _patch("core.job.Attempt.check", _nothing),
+        Broken.UNWANTED,
+        "stopped/expiring",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "the queued outcome": Guard(
+        _patch("core.idempotency.LedgerStore._queue", _nothing),
+        Broken.PARKED,
+        "plain/dead_lettered",
+        _PUT,
+        Fault.APPLY_AND_FAIL,
+    ),
+    "the sweep's wake-ups": Guard(
+        _patch("core.sweep._wake", _nothing),
+        Broken.LOST,
+        "plain/refused",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "keeping a dead letter until it is safe": Guard(
+        _patch("dead_letters.reprocessor._Batch.settle", lambda _, messages: messages),
+        Broken.LOST,
+        "unconfirmed/keyed_and_dead_lettered",
+        "sqs.Receive",
+        Fault.LOSE_REPLY,
+    ),
+    "the cancel condition": Guard(
+        _without_sql(MessageSql().start, " AND status IN ('SCHEDULED', 'QUEUED')"),
+        Broken.UNWANTED,
+        "plain/dispatched",
+        _UPDATE,
+        Fault.STALL,
+    ),
+    "the dispatcher's retake": Guard(
+        _patch("messages.dispatcher.Dispatcher._retake", _nothing),
+        Broken.LOST,
+        "plain/dispatched",
+        "mysql.COMMIT",
+        Fault.CRASH,
+    ),
+    "the unique reference": Guard(
+        _patch("core.protocol.looked_up", _repeat_whatever_is_unseen),
+        Broken.DUPLICATE,
+        "looked_up/held_back",
+        _POST,
+        Fault.LOSE_REPLY,
+    ),
+    "the duplicate window": Guard(
+        _patch("cases.windows.opener", lambda _store, _digest, at, *_: at),
+        Broken.DUPLICATE,
+        "unconfirmed/triggered_twice",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "the conditional upload": Guard(
+        _patch("flush.upload.Target.fence", lambda _: {}),
+        Broken.STALE_FILE,
+        "flush/changed_twice",
+        "s3.PutObject",
+        Fault.STALL,
+    ),
+    "new bytes for each generation": Guard(
+        _patch("flush.export._generation", bytes),
+        Broken.STALE_FILE,
+        "flush/changed_back",
+        "s3.PutObject",
+        Fault.STALL,
+    ),
+    "the check for newer requests": Guard(
+        _patch("core.protocol._ran", _ignore_newer_requests),
+        Broken.STALE_FILE,
+        "flush/changed_twice",
+        _PUT,
+        Fault.FAIL,
+    ),
+    "fresh only over the flush's own mark": Guard(
+        _without_sql(
+            FlushSql().mark_fresh,
+            "geo_coordinate_state = 'refreshing' AND geo_coordinate_state_updated_at = :mark",
+            instead="TRUE",
+        ),
+        Broken.STALE_FILE,
+        "flush/only_marked",
+        "s3.UploadPart",
+        Fault.LOSE_REPLY,
+    ),
+    "the short lock wait": Guard(
+        _patch("mysql.connection._SESSION", _PATIENT),
+        Broken.HARM,
+        "flush/large_and_locked",
+        _PUT,
+        Fault.LOSE_REPLY,
+    ),
+    "no transaction around a send": Guard(
+        _patch("messages.job.MessageJob.perform", _send_in_a_transaction),
+        Broken.HARM,
+        "plain/resolved",
+        _POST,
+        Fault.REFUSE,
+    ),
+}

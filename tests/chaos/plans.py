@@ -1,0 +1,81 @@
+"""Which outside calls of a run go wrong, and how."""
+
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    # The call isn't applied, and neither is any retry by the SDK.
+    FAIL = "fail"
+    # It is applied, and the reply is lost. An SDK tries again.
+    LOSE_REPLY = "lose_reply"
+    # It is applied, and the caller gets an error in the end: a 502, or the SDK's last try.
+    APPLY_AND_FAIL = "apply_and_fail"
+    # A 503 from a receiver, a 409 from S3, or one failed entry in a batch for SQS.
+    REFUSE = "refuse"
+    # A 400 from a receiver.
+    REJECT = "reject"
+    # The process is killed just after the call.
+    CRASH = "crash"
+    # The process freezes for longer than its lease, just before or just after the call.
+    STALL = "stall"
+    STALL_AFTER = "stall_after"
+
+
+class Plan:
+    """No faults. It still lists the calls, each with the faults that it could meet."""
+
+    ends = 0
+
+    def __init__(self):
+        self.calls = []
+
+    def choose(self, call, possible, seconds):
+        self.calls.append((call, possible))
+        return self._choose(call, possible, seconds)
+
+    def _choose(self, call, possible, seconds):
+        return None
+
+
+class OneFault(Plan):
+    def __init__(self, position, fault):
+        super().__init__()
+        self._position = position
+        self._fault = fault
+
+    def _choose(self, call, possible, seconds):
+        return self._fault if len(self.calls) == self._position else None
+
+
+class RandomFaults(Plan):
+    """Up to six faults in the first quarter of an hour, and maybe an outage or two."""
+
+    _SERVICES = ("dynamodb", "dynamodb.PutItem", "sqs", "mysql", "s3", "http")
+    _WRITES = ("Put", "UpdateItem", "UPDATE", "COMMIT", "Send", "Complete", "http.POST")
+
+    def __init__(self, rng):
+        super().__init__()
+        self._rng = rng
+        self._left = rng.randint(1, 6)
+        self._rate = rng.uniform(0.03, 0.12)
+        self._outages = rng.choice([0, 0, 0, 0, 0, 0, 1, 2])
+        self._down_until = {}
+
+    def _choose(self, call, possible, seconds):
+        rng = self._rng
+        if self._outages and seconds < 900 and rng.random() < self._rate:
+            self._outages -= 1
+            length = rng.choices([15, 100, 500, 12 * 3600], [40, 40, 19, 1])[0]
+            service = rng.choice(
+                [name for name in self._SERVICES if name[:2] == call[:2]] or [call]
+            )
+            self._down_until[service] = seconds + length
+            self.ends = max(self.ends, seconds + length)
+        if any(call.startswith(name) and seconds < end for name, end in self._down_until.items()):
+            # A receiver that is down takes no connection, or turns the request away.
+            return Fault.REFUSE if call.startswith("http.POST") else Fault.FAIL
+        weight = 4 if any(word in call for word in self._WRITES) else 1
+        if self._left and seconds < 900 and rng.random() < self._rate * weight:
+            self._left -= 1
+            return rng.choice(possible)
+        return None

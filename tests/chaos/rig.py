@@ -1,0 +1,90 @@
+"""The test world, rebuilt around the simulation and reused from one run to the next."""
+
+import copy
+import logging
+from contextlib import redirect_stdout
+from functools import partial
+from types import SimpleNamespace
+from unittest import mock
+
+import time_machine
+from aws_lambda_powertools.utilities.circuit_breaker import base as breaker
+from botocore.retries.quota import RetryQuota
+
+from tests.chaos.boundaries import Aws, Http, MySql
+from tests.chaos.simulation import Lock, Pool, Simulation
+from tests.support.resources import LocalSession
+from tests.support.world import World
+
+_TABLES = ("scheduled_messages", "panos", "captures", "records", "teams")
+
+
+def _always(*_):
+    return True
+
+
+class _SharedClients(LocalSession):
+    """Making a client costs more than the calls of a short run."""
+
+    def __init__(self, backends):
+        super().__init__(backends)
+        self.clients = {}
+
+    def client(self, service, **options):
+        if service not in self.clients:
+            self.clients[service] = super().client(service, **options)
+        return self.clients[service]
+
+
+class Rig(World):
+    def __init__(self, backends):
+        super().__init__(backends)
+        self.trial = None
+        self.spare_connections = []
+        self.clock = Simulation(self.enter_context(time_machine.travel(0, tick=False)))
+        self.session = _SharedClients(backends)
+        self._defaults = copy.deepcopy(self.settings)
+        for boundary in (Aws, Http, MySql):
+            boundary(self).install()
+
+        pool, lock = partial(Pool, self.clock), partial(Lock, self.clock)
+        locks = SimpleNamespace(Lock=lock, RLock=lock)
+        # The stand-ins answer at once or drop the connection, so no real timer has to cut one.
+        timer = SimpleNamespace(start=lambda: None, cancel=lambda: None)
+        replacements = {
+            "onceward.core.intake._POOL": SimpleNamespace(submit=lambda *a: pool().submit(*a)),
+            "onceward.core.queue.ThreadPoolExecutor": pool,
+            "onceward.flush.upload.ThreadPoolExecutor": pool,
+            "onceward.core.pacing.threading": locks,
+            "onceward.core.runtime.threading": locks,
+            "onceward.mysql.database.threading": locks,
+            "onceward.core.http.threading": SimpleNamespace(Timer=lambda *_: timer),
+            "botocore.endpoint.time": SimpleNamespace(sleep=self.clock.sleep),
+            # Each simulated instance would add to the User-Agent of the one shared client.
+            "aws_lambda_powertools.shared.user_agent.register_feature_to_client": lambda **_: None,
+            # A handful of panos then takes several reads and, in a large record, several parts.
+            "onceward.mysql.database._STREAM_ROWS": 3,
+            "onceward.flush.upload.PART_BYTES": 900,
+        }
+        for name, replacement in replacements.items():
+            self.enter_context(mock.patch(name, replacement))
+        # The shared clients mustn't remember the failures of earlier runs.
+        self.enter_context(mock.patch.object(RetryQuota, "acquire", _always))
+        self.enter_context(mock.patch.dict(vars(breaker)))
+        self.enter_context(redirect_stdout(SimpleNamespace(write=len, flush=lambda: None)))
+        logging.disable(logging.WARNING)
+        self.callback(logging.disable, logging.NOTSET)
+
+    def reset(self, item_ids, object_keys):
+        self.settings = copy.deepcopy(self._defaults)
+        self.standins.reset()
+        self.logs.clear()
+        self.sql(";".join(f"DELETE FROM {table}" for table in _TABLES))
+        name, item_ids = self.resources.name, sorted(item_ids)
+        deletions = [{"DeleteRequest": {"Key": {"id": {"S": each}}}} for each in item_ids]
+        for start in range(0, len(deletions), 25):
+            self.resources.dynamodb.batch_write_item(
+                RequestItems={name: deletions[start : start + 25]}
+            )
+        for key in object_keys:
+            self.resources.s3.delete_object(Bucket=name, Key=key)

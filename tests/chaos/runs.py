@@ -1,0 +1,91 @@
+"""A run's name is its seed: `plain/refused/12/crash` is scripted, and `plain/4711` is random."""
+
+import random
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from tests.chaos import checker, stories
+from tests.chaos.checker import Broken, Verdict
+from tests.chaos.plans import Fault, OneFault, Plan, RandomFaults
+from tests.chaos.scenarios import SCENARIOS
+from tests.chaos.trial import Trial
+
+# A message that comes back at its visibility timeout is claimed a few calls later.
+_TO_CLAIM_SECONDS = 2
+
+
+@dataclass
+class Result:
+    seed: str
+    verdict: Verdict
+    faults: list
+    calls: list
+    trace: list
+    first_claims: dict
+    # Seconds for which a killed worker's claimed jobs, and the other jobs, stood still.
+    recovery: tuple = field(default=((), ()))
+
+    @property
+    def scenario(self):
+        return SCENARIOS[self.seed.split("/")[0]]
+
+    def __str__(self):
+        broken = "".join(f"\n  {kind}: {text}" for kind, text in self.verdict.violations)
+        return f'make chaos CHAOS="--replay {self.seed}"{broken}'
+
+
+def run(rig, seed, *, stock=False, unfaulted=None):
+    try:
+        return _run(rig, seed, stock, unfaulted)
+    except Exception as error:
+        error.add_note(f"The seed was {seed}.")
+        raise
+
+
+def _run(rig, seed, stock, unfaulted):
+    name, story, *fault = seed.split("/")
+    scenario = SCENARIOS[name]
+    if story.isdigit():
+        plan, play = RandomFaults(random.Random(f"faults of {seed}")), scenario.random_story
+    else:
+        plan = OneFault(int(fault[0]), Fault(fault[1])) if fault else Plan()
+        play = getattr(stories, story)
+    with closing(Trial(rig, scenario, plan, f"{name}/{story}", stock=stock)) as trial:
+        trial.play(play)
+        claims = checker.first_claims(trial)
+        result = Result(seed, checker.judge(trial), trial.faults, plan.calls, trial.trace, claims)
+        killed = [process.name.split()[0] for _, process in trial.kills]
+        if unfaulted and killed == ["worker"] and not stock:
+            result.recovery = checker.recovery(trial, unfaulted.first_claims)
+            _judge_recovery(result, trial.limits.function_timeout_seconds)
+        return result
+
+
+def _judge_recovery(result, timeout):
+    bounds = (timeout + 120, 6 * timeout + _TO_CLAIM_SECONDS)
+    for delays, bound in zip(result.recovery, bounds, strict=True):
+        if (longest := max(delays, default=0)) > bound:
+            result.verdict.add(Broken.SLOW, f"a job stood still for {longest:.0f} s, not {bound}")
+
+
+def scripts():
+    return [
+        f"{scenario.name}/{script.__name__}"
+        for scenario in SCENARIOS.values()
+        for script in scenario.scripts
+    ]
+
+
+def single_faults(unfaulted):
+    """The seeds for each fault at each call of a script, with the call's name."""
+    return [
+        (f"{unfaulted.seed}/{position}/{fault}", call)
+        for position, (call, possible) in enumerate(unfaulted.calls, start=1)
+        for fault in possible
+    ]
+
+
+def random_seeds(numbers):
+    """The flush has one scenario of the seven, so it gets more turns."""
+    turns = ["flush", "flush", *SCENARIOS]
+    return (f"{turns[number % len(turns)]}/{number}" for number in numbers)

@@ -1,0 +1,99 @@
+"""Each job with each kind of receiver: one row of the table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from onceward.core.settings import DAY, JobSettings
+from onceward.flush.settings import FlushSettings
+from tests.chaos import stories
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    title: str
+    job: str
+    scripts: tuple
+    set_up: Callable = lambda _rig: None
+    # No job may end up needing a person.
+    heals: bool = False
+    # Jobs have deadlines, and the receiver rejects some.
+    stops_jobs: bool = False
+
+    @property
+    def freezes_sends(self):
+        """A request frozen after its last check outlasts any deadline or key: the stated limit."""
+        return not self.stops_jobs
+
+    @property
+    def limits(self):
+        return _FLUSH if self.job == "flush" else _OTHERS
+
+    @property
+    def random_story(self):
+        return {
+            "flush": stories.random_flushes,
+            "message": stories.random_messages,
+            "case": stories.random_cases,
+        }[self.job]
+
+
+_FLUSH, _OTHERS = FlushSettings(), JobSettings()
+
+
+def _keys_last(seconds):
+    def set_up(rig):
+        rig.configure("messages.channels.default", deduplicates_for_seconds=seconds)
+        rig.standins.provider.deduplicates_for_seconds = seconds
+
+    return set_up
+
+
+def _no_look_up(rig):
+    rig.configure("cases", confirmation="off")
+
+
+def _unique_reference(rig):
+    rig.standins.salesforce.reference_is_unique = True
+
+
+_MESSAGES = (
+    stories.duplicated,
+    stories.dispatched,
+    stories.refused,
+    stories.dead_lettered,
+    stories.reserved,
+)
+_CASES = (stories.triggered_twice, stories.keyed_and_dead_lettered)
+_LOOKED_UP = (*_CASES, stories.held_back)
+_FLUSHES = (
+    stories.changed_twice,
+    stories.changed_back,
+    stories.large_and_locked,
+    stories.only_marked,
+    stories.request_dead_lettered,
+)
+
+SCENARIOS = {
+    scenario.name: scenario
+    for scenario in (
+        Scenario("flush", "Flush", "flush", _FLUSHES, heals=True),
+        Scenario(
+            "keyed", "Message, keys last a day", "message", _MESSAGES, _keys_last(DAY), heals=True
+        ),
+        Scenario(
+            "stopped",
+            "Message, keys last 2 min; deadlines, rejections",
+            "message",
+            (stories.expiring, stories.long_refused, stories.resolved),
+            _keys_last(120),
+            stops_jobs=True,
+        ),
+        Scenario("plain", "Message, no keys", "message", (*_MESSAGES, stories.resolved)),
+        Scenario(
+            "unique", "Case, unique reference", "case", _LOOKED_UP, _unique_reference, heals=True
+        ),
+        Scenario("looked_up", "Case, looked up", "case", _LOOKED_UP),
+        Scenario("unconfirmed", "Case, no look-up", "case", _CASES, _no_look_up),
+    )
+}

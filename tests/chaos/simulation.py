@@ -1,0 +1,186 @@
+"""Processes and threads on simulated time, so that a seed decides every interleaving.
+
+A thread is a greenlet. It runs until it sleeps, waits or makes an outside call. A killed process's
+threads are never resumed, so none of its `except` or `finally` blocks can reach the outside.
+"""
+
+import heapq
+import itertools
+from collections import defaultdict
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import greenlet
+from aws_lambda_powertools.utilities.circuit_breaker import base as breaker
+
+from onceward.core.clock import Clock
+
+# Powertools keeps these in its module, where all the simulated processes would share them.
+_BREAKER_STATE = (
+    "_LOCAL_FAILURES",
+    "_LOCAL_SUCCESSES",
+    "_LAST_OBSERVED_STATE",
+    "_PROBES_IN_FLIGHT",
+)
+
+
+@dataclass(eq=False)
+class Process:
+    name: str
+    # The application and the checker meet no faults.
+    faulty: bool = True
+    dead: bool = False
+    frozen_until: float = 0
+    connections: list = field(default_factory=list)
+    memory: dict = field(default_factory=lambda: defaultdict(dict))
+
+
+class Thread(greenlet.greenlet):
+    def __init__(self, process, call, parent):
+        super().__init__(call, parent)
+        self.process = process
+        self.locals = SimpleNamespace()
+
+
+class Simulation(Clock):
+    def __init__(self, traveller):
+        self._traveller = traveller
+        self._main = greenlet.getcurrent()
+        self._order = itertools.count()
+        self._ready = []
+        self._threads = []
+        self._clearing = self._unobserved = False
+        self._now = 0.0
+
+    @property
+    def thread(self):
+        """The simulated thread that is running, if any."""
+        current = greenlet.getcurrent()
+        return current if isinstance(current, Thread) and not self._unobserved else None
+
+    @contextmanager
+    def unobserved(self):
+        """Calls made here are the harness's own, whichever thread it is on."""
+        self._unobserved = True
+        try:
+            yield
+        finally:
+            self._unobserved = False
+
+    def now(self):
+        return self._now
+
+    def set(self, moment):
+        self._now = round(moment, 3)
+        self._traveller.move_to(self._now)
+
+    def sleep(self, seconds):
+        self.resume(self.thread, seconds)
+        self.suspend()
+
+    def spawn(self, process, call, after=0):
+        thread = Thread(process, call, self._main)
+        self._threads.append(thread)
+        self.resume(thread, after)
+
+    def resume(self, thread, after=0):
+        at = round(self._now + max(after, 0), 3)
+        heapq.heappush(self._ready, (at, next(self._order), thread))
+
+    def suspend(self):
+        if self._clearing:
+            raise greenlet.GreenletExit
+        self._main.switch()
+
+    def run(self, until):
+        while not until():
+            at, _, thread = heapq.heappop(self._ready)
+            process = thread.process
+            if process.dead:
+                continue
+            if process.frozen_until > at:
+                self.resume(thread, process.frozen_until - self._now)
+                continue
+            self.set(at)
+            for name in _BREAKER_STATE:
+                setattr(breaker, name, process.memory[name])
+            breaker._PROBE_OWNER = thread.locals
+            thread.switch()
+
+    def clear(self):
+        """Unwind the threads that are left. Any call that they make on the way is refused."""
+        self._clearing = True
+        while self._threads:
+            self._threads.pop().throw()
+        self._ready.clear()
+        self._clearing = False
+
+
+class Lock:
+    """`threading.RLock` for simulated threads."""
+
+    def __init__(self, simulation):
+        self._simulation = simulation
+        self._holders = []
+        self._waiting = []
+
+    def __enter__(self):
+        me = self._simulation.thread
+        while self._holders and self._holders[0] is not me:
+            self._waiting.append(me)
+            self._simulation.suspend()
+        self._holders.append(me)
+
+    def __exit__(self, *_):
+        self._holders.pop()
+        if self._waiting and not self._holders:
+            self._simulation.resume(self._waiting.pop(0))
+
+
+class Future(futures.Future):
+    def __init__(self, simulation):
+        super().__init__()
+        self._simulation = simulation
+
+    def wait(self):
+        if not self.done():
+            waiter = self._simulation.thread
+            self.add_done_callback(lambda _: self._simulation.resume(waiter))
+            self._simulation.suspend()
+
+    def result(self, timeout=None):
+        self.wait()
+        return super().result()
+
+    def exception(self, timeout=None):
+        self.wait()
+        return super().exception()
+
+
+class Pool(futures.Executor):
+    """`ThreadPoolExecutor`, with a new simulated thread for each call."""
+
+    def __init__(self, simulation, _workers=None):
+        self._simulation = simulation
+        self._pending = []
+
+    def submit(self, call, /, *arguments):
+        future = Future(self._simulation)
+
+        def run():
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(call(*arguments))
+                except Exception as error:  # noqa: BLE001
+                    future.set_exception(error)
+
+        self._pending.append(future)
+        self._simulation.spawn(self._simulation.thread.process, run)
+        return future
+
+    def shutdown(self, wait=True, *, cancel_futures=False):
+        for future in self._pending:
+            if not (cancel_futures and future.cancel()):
+                future.wait()

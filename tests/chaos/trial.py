@@ -1,0 +1,234 @@
+"""One run: a story played against the handlers, with AWS's part simulated, until all is quiet."""
+
+import itertools
+import random
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from onceward.api.handler import Api
+from onceward.core.sweep import LOOK_AHEAD
+from onceward.handlers import Handlers
+from onceward.messages.dispatcher import HORIZON
+from tests.chaos import baseline
+from tests.chaos.application import APPLICATIONS
+from tests.chaos.boundaries import cut
+from tests.chaos.plans import Fault
+from tests.chaos.queues import Disorder, Queues
+from tests.chaos.simulation import Process
+from tests.chaos.witness import Witness
+from tests.support.world import context
+
+START = 1_900_000_000
+# What hasn't ended this long after the last fault is stuck.
+_PATIENCE = 6 * 3600
+_MOST_CALLS = 5000
+_ANYWHERE = (Fault.CRASH, Fault.STALL, Fault.STALL_AFTER)
+
+
+@dataclass(eq=False)
+class Invocation:
+    process: Process
+    handlers: object = None
+    ended: bool = False
+    answer: object = None
+
+
+class Trial:
+    def __init__(self, rig, scenario, plan, seed, *, stock=False):
+        self.rig, self.scenario, self.plan, self.stock = rig, scenario, plan, stock
+        self.clock = rig.clock
+        self.rng = random.Random(seed)
+        # Throttling would fill the baseline's DLQ whatever its store did, so it is spared that.
+        self.disorder = Disorder(may_throttle=not stock)
+        self.batch_size = 10
+        self.outside = Process("outside", faulty=False)
+        self.application = APPLICATIONS[scenario.job](self)
+        self.witness = Witness(self.clock, self.application, self.note)
+        self.trace = []
+        self.faults = []
+        self.kills = []
+        self.doomed = set()
+        self.connections = []
+        self.sends_under_way = set()
+        self.row_ids = itertools.count(1, 10)
+        self.drained = False
+        self._seed = seed
+        self._over = False
+        self._steps = 0
+        self._idle = defaultdict(list)
+        self._invocations = []
+        self._cleanup = ExitStack()
+
+    @property
+    def seconds(self):
+        return self.clock.now() - START
+
+    def play(self, story):
+        rig = self.rig
+        rig.trial = self
+        random.seed(self._seed)  # The product's jitter, and the SDK's.
+        self.clock.set(START)
+        self.scenario.set_up(rig)
+        self.limits = self.scenario.limits
+        poll = partial(self.clock.spawn, self.outside, self._poll)
+        self.queues = Queues(self.clock, self.rng, self.limits, self.disorder, poll)
+        story(self, self.application)
+        self.clock.spawn(self.outside, self._run_schedules, self.rng.uniform(20, 40))
+        self.clock.run(until=lambda: self._over or len(self.trace) > _MOST_CALLS)
+
+    def close(self):
+        self.clock.clear()
+        self._cleanup.close()
+        self.rig.reset(self.witness.item_ids, self.application.object_keys)
+
+    def at(self, seconds, action, *arguments, **options):
+        """A step of the story."""
+
+        def step():
+            shown = [each for each in arguments if each is not self]
+            self.note(f"{action.__name__} {shown} {options or ''}")
+            action(*arguments, **options)
+            self._steps -= 1
+
+        self._steps += 1
+        self.clock.spawn(Process("application", faulty=False), step, seconds)
+
+    def note(self, text):
+        self.trace.append(f"{self.seconds:10.3f} {self.clock.thread.process.name:14} {text}")
+
+    # An outside call.
+
+    def call(self, name, send, faults):
+        thread = self.clock.thread
+        process = thread.process
+        if not process.faulty:
+            return send()
+        if name == "http.POST":
+            self.sends_under_way.add(thread)
+        self.clock.sleep(self.rng.uniform(0.001, 0.03))
+        self.witness.saw_call(name)
+        possible = [*faults, *_ANYWHERE]
+        if name == "http.POST" and not self.scenario.freezes_sends:
+            possible.remove(Fault.STALL)
+        fault = self.plan.choose(name, possible, self.seconds)
+        self.note(f"{name} {(fault or '').upper()}")
+        if fault:
+            self.faults.append(fault)
+        if fault is Fault.STALL:
+            self._freeze(process)
+        try:
+            return faults.get(fault, send)()
+        finally:
+            self.sends_under_way.discard(thread)
+            if fault is Fault.CRASH:
+                self._kill(process)
+            elif fault is Fault.STALL_AFTER:
+                self._freeze(process)
+            self.clock.sleep(self.rng.uniform(0.001, 0.03))
+
+    def adopt(self, connection):
+        self.connections.append(connection)
+        self.clock.thread.process.connections.append(connection)
+        self._cleanup.callback(cut, connection)
+
+    def closing(self, resource):
+        self._cleanup.callback(resource.close)
+        return resource
+
+    def _freeze(self, process):
+        """Lambda would end it at its timeout. This one wakes up and goes on, which is worse."""
+        length = self.limits.function_timeout_seconds + self.rng.choice([15, 140, 140, 600])
+        process.frozen_until = self.clock.now() + length
+        self.clock.sleep(length)
+
+    def _kill(self, process):
+        process.dead = True
+        self.kills.append((self.clock.now(), process))
+        self.sends_under_way = {t for t in self.sends_under_way if t.process is not process}
+        for connection in process.connections:
+            cut(connection)
+
+    # Lambda.
+
+    def invoke(self, function, seconds, call, then=lambda _: None):
+        """Run `call(handlers, context)` on a warm instance of the function, or on a new one."""
+        idle = self._idle[function]
+        process, handlers = idle.pop() if idle else (None, None)
+        process = process or Process(f"{function} {len(self._invocations)}")
+        invocation = Invocation(process, handlers)
+        self._invocations.append(invocation)
+        started = self.clock.now()
+
+        def run():
+            invocation.handlers = handlers or self._instance(function)
+            try:
+                invocation.answer = call(invocation.handlers, context(seconds))
+            except Exception as error:  # noqa: BLE001
+                self.note(f"raised {type(error).__name__}")
+            invocation.ended = True
+            if self.clock.now() <= started + seconds:
+                idle.append((process, invocation.handlers))
+                then(invocation.answer)
+
+        def time_out():
+            if not (invocation.ended or process.dead or process.frozen_until > started):
+                self._kill(process)
+
+        self.clock.spawn(process, run)
+        self.clock.spawn(self.outside, time_out, seconds)
+        return invocation
+
+    def _instance(self, function):
+        runtime, job = self.rig.runtime(), self.scenario.job
+        if function == "api":
+            return Api(runtime)
+        if self.stock:
+            return baseline.HANDLERS[job](runtime)
+        return Handlers(self.rig.job_classes[job](runtime))
+
+    def _poll(self):
+        while batch := self.queues.take(self.batch_size):
+            event = {"Records": [{**held.record(), "eventSource": "aws:sqs"} for held in batch]}
+            self.invoke(
+                "worker",
+                self.limits.function_timeout_seconds,
+                lambda handlers, context, event=event: handlers.work(event, context),
+                partial(self._delete_finished, batch),
+            )
+
+    def _delete_finished(self, batch, answer):
+        if answer is not None:
+            failed = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
+            self.queues.delete([h for h in batch if h.message["MessageId"] not in failed])
+
+    # EventBridge.
+
+    def _run_schedules(self):
+        """Each minute at first, and more seldom as a run grows long. An idle run is left out."""
+        next_look = 0
+        while not self._is_quiet() and self.seconds < self.plan.ends + _PATIENCE:
+            now, entries = self.clock.now(), self.witness.entries
+            tasks = self.application.schedules_due(now + HORIZON)
+            looks = now >= next_look and any(e.look_at and e.look_at <= now for e in entries)
+            if looks or any(e.wake_at and e.wake_at <= now + LOOK_AHEAD for e in entries):
+                tasks.append("sweep")
+                next_look = now + min(self.seconds, 3600)
+            if self.queues.dead_letters and not self.stock:
+                tasks.append("reprocess")
+            for task in tasks:
+                self.invoke("scheduler", 55, lambda h, c, task=task: h.tick({"task": task}, c))
+            self.clock.sleep(60 if self.seconds < 480 else min(self.seconds / 3, 1800))
+        self.drained = self._is_quiet()
+        self._over = True
+
+    def _is_quiet(self):
+        return not (
+            self._steps
+            or self.queues.held
+            or (self.queues.dead_letters and not self.stock)
+            or any(not (each.ended or each.process.dead) for each in self._invocations)
+            or any(entry.wake_at for entry in self.witness.entries)
+            or self.application.has_work_left()
+        )
