@@ -128,3 +128,22 @@ def test_a_worker_that_saw_no_record_doesnt_cancel_a_later_request(world):
     world.run("flush", 120)
 
     assert len(world.file(1)["features"]) == 1
+
+
+def test_a_row_is_missing_only_if_it_was_looked_for_late_enough(world, monkeypatch):
+    table = world.job("message").table
+    load = table.load
+
+    def freeze_after_reading(ids):
+        monkeypatch.undo()
+        rows = load(ids)
+        world.add_message(id=7)
+        world.clock.sleep(150)
+        return rows
+
+    monkeypatch.setattr(table, "load", freeze_after_reading)
+    world.enqueue("message", {"id": 7})
+    world.work("message")
+    world.run("message", 60)
+
+    assert (world.sent(), world.states("message")) == ([7], [State.DONE])

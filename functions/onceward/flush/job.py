@@ -92,7 +92,7 @@ class FlushJob(Job[FlushRequest]):
         record_id, settings = delivery.payload.record_id, self.settings
         task = Task(str(record_id), ids={"record_id": record_id}, subject=f"record:{record_id}")
         if record is None:
-            if delivery.can_wait(_MISSING_RECORD_SECONDS, self.clock.now()):
+            if delivery.can_wait(_MISSING_RECORD_SECONDS, read_at):
                 return Again(2**delivery.hops, "the record doesn't exist yet", task.ids)
             self._log("record_missing", logging.ERROR, record_id)
             return replace(task, stop=Stop(State.CANCELLED, "the record doesn't exist", read_at))

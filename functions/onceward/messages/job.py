@@ -52,10 +52,11 @@ class MessageJob(Job[MessageId]):
     def prepare(
         self, deliveries: Sequence[Delivery[MessageId]], *, starting: bool
     ) -> list[Prepared]:
+        read_at = self.clock.now()
         rows = self.table.load(delivery.payload.id for delivery in deliveries)
         if starting:
             self._start(deliveries, rows)
-        return [self._judge(each, rows.get(each.payload.id), starting) for each in deliveries]
+        return [self._judge(d, rows.get(d.payload.id), read_at, starting) for d in deliveries]
 
     def ready(self, task: Task) -> Any:
         return self.providers[task.context.channel].credentials()
@@ -111,14 +112,14 @@ class MessageJob(Job[MessageId]):
             rows.update(self.table.load(due))
 
     def _judge(
-        self, delivery: Delivery[MessageId], row: Message | None, starting: bool
+        self, delivery: Delivery[MessageId], row: Message | None, read_at: float, starting: bool
     ) -> Prepared:
         row_id, now = delivery.payload.id, self.clock.now()
         task = Task(delivery.key or "", ids={"message_id": row_id}, subject=f"message:{row_id}")
         if delivery.key and (row is None or _belongs_elsewhere(delivery, row)):
             return replace(task, stop=Stop(State.CANCELLED, "its row was deleted"))
         if row is None:
-            if delivery.can_wait(_MISSING_ROW_SECONDS, now):
+            if delivery.can_wait(_MISSING_ROW_SECONDS, read_at):
                 return Again(2**delivery.hops, "its row isn't committed yet", task.ids)
             return Invalid(f"id: there is no message {row_id}")
         if field := _belongs_elsewhere(delivery, row):
