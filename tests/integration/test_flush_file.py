@@ -169,3 +169,26 @@ def test_each_region_has_its_own_bucket_and_no_other(world):
     assert b"Credential=other/" in puts[0]["Authorization"]
     assert world.file(unknown, seoul) is None
     assert "no bucket for the storage_region 'mars'" in world.entries("flush")[1].reason
+
+
+def test_the_export_streams_with_no_sort_however_small_the_other_tables_are(world):
+    record, job = world.add_record(panos=3000), world.job("flush")
+    world.add_record(panos=3000)
+    world.sql("UPDATE captures SET capture_type_id = %s", world.insert("capture_types", name="a"))
+    world.sql("ANALYZE TABLE panos, captures, capture_types")
+
+    plan = job.database.rows(f"EXPLAIN {job.settings.sql.export}", id=record)
+    assert [step["table"] for step in plan] == ["panos", "captures", "capture_types"]
+    assert not [step for step in plan if "filesort" in (step["Extra"] or "")]
+
+
+def test_a_trial_flush_writes_elsewhere_and_marks_nothing(world):
+    marks = dict.fromkeys(["mark_stale", "mark_refreshing", "mark_fresh"], "DO :id")
+    overdue = "SELECT :state AS id FROM DUAL WHERE :after_id < 0 LIMIT :limit"
+    world.configure("flush", object_key="trial/{record_id}", sql=marks | {"overdue": overdue})
+    record = world.add_record()
+    before = world.row("records", record)
+
+    assert (flush(world, record), world.run("flush", 61)) == (None, [])
+    assert world.file(record, key=f"trial/{record}")
+    assert world.row("records", record) == before

@@ -1,5 +1,6 @@
 -- One Feature a row. CONCAT is a fifth faster than JSON_OBJECT, and an aggregate would truncate.
 -- STRAIGHT_JOIN starts from the panos' index, which is in id order, so that nothing is sorted.
+-- Without FORCE INDEX, a small table gets a hash join, which loses that order.
 SELECT CONCAT(
   '{"type":"Feature","id":', panos.id,
   ',"geometry":', IFNULL(CONCAT(
@@ -15,8 +16,8 @@ SELECT CONCAT(
   '}}'
 )
 FROM panos
-STRAIGHT_JOIN captures ON captures.id = panos.capture_id
-LEFT JOIN capture_types ON capture_types.id = captures.capture_type_id
+STRAIGHT_JOIN captures FORCE INDEX (PRIMARY) ON captures.id = panos.capture_id
+LEFT JOIN capture_types FORCE INDEX (PRIMARY) ON capture_types.id = captures.capture_type_id
 WHERE panos.record_id = :id AND panos.published_at IS NOT NULL AND panos.trashed_at IS NULL
   AND captures.record_id = :id AND captures.published_at IS NOT NULL AND captures.trashed_at IS NULL
 ORDER BY panos.id
