@@ -4,7 +4,11 @@ from statistics import median
 
 from benchmarks.rig import JOB_CLASSES, Rig
 
-_OTHERS = {}
+_OTHERS = {
+    "API": "onceward.api.handler:handle",
+    "notifier and Slack poster": "onceward.alerts.handlers:notify",
+    "admin": "onceward.admin.handler:handle",
+}
 _TURNS = 15
 
 

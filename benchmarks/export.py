@@ -16,6 +16,7 @@ INPUTS = [
     (500_000, "usual"),
     (1_000_000, "usual"),
 ]
+_TARGETS = {"ActiveRecord": ">= 12", "SQLAlchemy": ">= 4", "mysql --quick": ">= 0.8"}
 _COLUMNS = (
     "SELECT panos.id, panos.name, longitude, latitude, altitude, heading, captured_at, "
     "captures.id, captures.name, capture_types.name\nFROM "
@@ -28,24 +29,27 @@ def measure(backends):
         exporters = {
             "onceward": rig.ours("flush_halves:export_alone"),
             "ActiveRecord": rig.start(["ruby", PEERS / "active_record_export.rb"]),
-            "SQLAlchemy": rig.peer("sqlalchemy_export:handler"),
+            "SQLAlchemy, models": rig.peer("sqlalchemy_export:models"),
+            "SQLAlchemy, columns": rig.peer("sqlalchemy_export:columns"),
         }
         for record, (count, shape) in enumerate(INPUTS, 1):
             add_record(rig, record, count, shape)
             seconds = _race(rig, exporters, record, count)
             ours = seconds.pop("onceward")
             path = f"Export, {count:,} panos ({shape}): {count / ours:,.0f} rows/s"
-            targets = {"ActiveRecord": ">= 12", "SQLAlchemy": ">= 4", "mysql --quick": ">= 0.8"}
-            rows += [(path, name, theirs / ours, targets[name]) for name, theirs in seconds.items()]
+            rows += [
+                (path, name, theirs / ours, _TARGETS[name.partition(",")[0]])
+                for name, theirs in seconds.items()
+            ]
     return rows
 
 
 def _race(rig, exporters, record, count):
-    """The best time of each, over turns. A peer that takes minutes runs once."""
+    """The best time of each, over turns. A peer that is slow runs once."""
     times = {name: [] for name in exporters}
     for _ in range(15 if count < 10_000 else 3):
         for name, exporter in exporters.items():
-            if sum(times[name]) < 30:
+            if sum(times[name]) < 10:
                 event = {"record_id": record, "to": str(rig.folder / name)}
                 times[name].append(exporter.invoke(event).seconds)
         if count >= 100_000:  # Below that, the client's start-up would flatter us.

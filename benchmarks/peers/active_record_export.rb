@@ -4,7 +4,9 @@ require "active_record"
 require "json"
 
 login = JSON.parse(ENV.fetch("MYSQL"))
-ActiveRecord::Base.establish_connection(login.merge("adapter" => "mysql2", "username" => login["user"], "encoding" => "utf8mb4"))
+ActiveRecord::Base.establish_connection(
+  "adapter" => "mysql2", "encoding" => "utf8mb4", "username" => login.delete("user"), **login
+)
 
 class CaptureType < ActiveRecord::Base; end
 
@@ -29,7 +31,7 @@ end
 
 def export(record, file)
   panos = Pano.eager_load(capture: :capture_type)
-              .optimizer_hints("JOIN_PREFIX(panos)", "INDEX(panos index_panos_on_record_id)")
+              .optimizer_hints("JOIN_PREFIX(panos)", "NO_BNL()", "INDEX(panos index_panos_on_record_id)")
               .where(record_id: record, trashed_at: nil, captures: { record_id: record, trashed_at: nil })
               .where.not(published_at: nil).where.not(captures: { published_at: nil })
   file << '{"type":"FeatureCollection","features":['

@@ -1,7 +1,7 @@
 """The Lambda entry points that every job shares. `ONCEWARD_JOB` names the job's class."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,7 +12,7 @@ from onceward.core.errors import SettingsError
 from onceward.core.gauges import measure
 from onceward.core.job import Job
 from onceward.core.metrics import Metric
-from onceward.core.runtime import Runtime
+from onceward.core.runtime import Runtime, per_instance
 from onceward.core.sweep import sweep
 from onceward.core.worker import Worker
 from onceward.dead_letters.reprocessor import reprocess
@@ -52,7 +52,7 @@ class Handlers:
             measure(self.job)
 
 
-@cache
+@per_instance
 def _handlers() -> Handlers:
     runtime = Runtime.from_environment()
     return Handlers(resolve_name(runtime.variable("ONCEWARD_JOB"))(runtime))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -10,7 +10,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from onceward.admin import database_checks, record_files
 from onceward.admin.dispatch import answer
 from onceward.admin.message_rows import MessageRows
-from onceward.core.runtime import Runtime
+from onceward.core.runtime import Runtime, per_instance
 from onceward.mysql.database import Database
 
 # Finding a recipient reads the whole table, which has no index for it.
@@ -33,7 +33,7 @@ def respond(runtime: Runtime, event: Mapping[str, Any]) -> dict[str, Any]:
         return answer(requests, event)
 
 
-_runtime = cache(Runtime.from_environment)
+_runtime = per_instance(Runtime.from_environment)
 
 
 def handle(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cache
 from http import HTTPStatus
 from typing import Any
 
@@ -18,7 +17,7 @@ from onceward.api.problems import ProblemError
 from onceward.api.reservations import Reservations, no_such_message
 from onceward.core.errors import SettingsError
 from onceward.core.metrics import Metric
-from onceward.core.runtime import Runtime
+from onceward.core.runtime import Runtime, per_instance
 from onceward.messages.settings import MessageSettings
 from onceward.messages.table import MessageTable
 from onceward.mysql.database import Database, DatabaseError, LockedError, Row, to_datetime
@@ -132,7 +131,7 @@ def _refused(error: ProblemError) -> Response[str]:
     return Response(problem.status, problems.CONTENT_TYPE, problem.model_dump_json(), error.headers)
 
 
-@cache
+@per_instance
 def _api() -> Api:
     return Api(Runtime.from_environment())
 

@@ -3,11 +3,11 @@
 import json
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import boto3
 from aws_lambda_powertools import Logger
@@ -21,6 +21,8 @@ from onceward.core.journal import Journal
 from onceward.core.metrics import Metrics
 from onceward.core.queue import Queue
 from onceward.core.store import Store
+
+T = TypeVar("T")
 
 # botocore's own timeouts are 60 s, which is a whole invocation.
 _CLIENT_CONFIG = Config(
@@ -97,6 +99,14 @@ class Runtime:
             yield self.clock.now() + context.get_remaining_time_in_millis() / 1000
         finally:
             self.metrics.flush(job=job)
+
+
+def per_instance(build: Callable[[], T]) -> Callable[[], T]:
+    """Build once. In Lambda, do it at import: the init phase has a whole core at any memory size."""
+    built = cache(build)
+    if "LAMBDA_TASK_ROOT" in os.environ:
+        built()
+    return built
 
 
 def _require(variables: Mapping[str, str], name: str) -> str:
