@@ -1,10 +1,12 @@
 """Narrow races and double faults in the protocol, each in its smallest form."""
 
+from onceward.cases.job import CaseJob
 from onceward.core import actions
 from onceward.core.entry import State
 from onceward.core.settings import DAY
 from tests.integration.test_once_only import CLAIM, DONE, by_hand
 from tests.support.faults import Crash
+from tests.support.world import CASE
 
 
 def take_over(world):
@@ -147,3 +149,18 @@ def test_a_row_is_missing_only_if_it_was_looked_for_late_enough(world, monkeypat
     world.run("message", 60)
 
     assert (world.sent(), world.states("message")) == ([7], [State.DONE])
+
+
+def test_a_confirmation_reaches_the_records_of_a_job_that_has_some(world):
+    shown = []
+
+    class MirroredCase(CaseJob):
+        def reflect(self, results):
+            shown.extend(entry.state for _, entry in results)
+            return set()
+
+    world.job_classes["case"] = MirroredCase
+    world.enqueue("case", CASE)
+    world.run("case", 180)
+
+    assert (shown, world.entry("case").wake_at) == ([State.SUBMITTED, State.DONE], None)

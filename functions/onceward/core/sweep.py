@@ -7,6 +7,7 @@ is lost is simply sent again.
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -83,9 +84,13 @@ def _confirm(job: Job[Any], entries: list[Entry]) -> None:
             job.change(entry, lambda e, _: e if e.look_at is None else replace(e, look_at=later))
         raise
 
-    def record(seen: Entry) -> None:
-        job.change(seen, lambda e, now: protocol.looked_up(e, seen, findings[seen.key], now))
+    has_own_records = type(job).reflect is not Job.reflect
 
-    for problem in concurrently(record, entries):
+    def record(seen: Entry, entry: Entry, now: float) -> Entry:
+        after = protocol.looked_up(entry, seen, findings[seen.key], now)
+        moved = has_own_records and after.state is not entry.state
+        return replace(after, unreflected=True) if moved else after
+
+    for problem in concurrently(lambda seen: job.change(seen, partial(record, seen)), entries):
         if problem:
             raise problem
