@@ -15,7 +15,11 @@ JOB_CLASS = "JobClass"
 QUEUE_URL = "QueueUrl"
 DLQ_URL = "DlqUrl"
 FUNCTION = "Function"
+# Follows Pages and Warnings.
+TOPIC_ARN = "TopicArn"
+SLACK_POSTER = "SlackPoster"
 # What the CLI needs of the deployed settings. A profile follows its job's `pascal` name.
+STAGE = "OncewardStage"
 START_PAUSED = "StartPaused"
 PROFILE = "Profile"
 MYSQL_CONNECTIONS = "MysqlConnections"

@@ -21,6 +21,7 @@ class Operations(Construct):
         super().__init__(scope, "Operations")
         settings = foundation.settings
         # Outputs, so that pausing and settling work even while every function is broken.
+        output(self, names.STAGE, settings.stage)
         output(self, names.START_PAUSED, "yes" if settings.start_paused else "no")
         for name, spec in jobs.items():
             output(self, f"{names.pascal(name)}{names.PROFILE}", profile(spec, settings))

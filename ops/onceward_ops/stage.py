@@ -94,7 +94,7 @@ class Stage:
 def find(name: str = LOCAL, *, home: Path | None = None, config: Path = FILE) -> Stage:
     """The local stack in `home`, or a real stage with the person's own AWS credentials.
 
-    With no settings file, a real stage is the stack `onceward-NAME` in their default region.
+    With no settings file, a real stage is looked for in their default region.
     """
     if name == LOCAL:
         return local(State.find(home or default_home(), servers=("emulator",)))
@@ -108,9 +108,30 @@ def find(name: str = LOCAL, *, home: Path | None = None, config: Path = FILE) ->
         else settings_file.validate({"stage": name}, config)
     )
     try:
-        return described(boto3.Session(region_name=settings.aws.region), settings)
+        # Unlike the AWS CLI and the CDK, boto3 doesn't read AWS_REGION.
+        session = boto3.Session(region_name=settings.aws.region or os.environ.get("AWS_REGION"))
+        try:
+            return described(session, settings)
+        except ClientError as error:
+            if config.exists() or error.response["Error"]["Code"] != "ValidationError":
+                raise
+        return described(session, _as_deployed(session, settings))
     except (BotoCoreError, ClientError) as error:
         raise StageError(f"can't find stage {name}'s stack: {error}") from error
+
+
+def _as_deployed(session: boto3.Session, settings: Settings) -> Settings:
+    """Find the stage's stack by an output, since its name may be the team's own."""
+    pages = session.client("cloudformation").get_paginator("describe_stacks").paginate()
+    ours = f"Outputs[?OutputKey == '{names.STAGE}' && OutputValue == '{settings.stage}']"
+    found: list[object] = list(pages.search(f"Stacks[?{ours}].StackName"))
+    if len(found) != 1:
+        raise StageError(
+            f"{session.region_name} has {len(found)} stacks for stage {settings.stage}; check "
+            f"AWS_PROFILE and AWS_REGION, or run this beside {FILE}"
+        )
+    aws = settings.aws.model_copy(update={"stack_name": found[0]})
+    return settings.model_copy(update={"aws": aws})
 
 
 def local(state: State) -> Stage:

@@ -78,7 +78,7 @@ def test_every_bad_line_is_named_and_nothing_is_enqueued(world, onceward, saved)
     "content",
     [
         "\ufeff" + CASES.replace("\n", "\r\n"),
-        CASES.replace("\n", "\r"),
+        CASES.replace("\n", "\r").replace("case_form.subject", "CASE_FORM.SUBJECT"),
         (
             "sep=;\nCase Type;modelType;MODEL_ID;case_form.subject;;\n"
             "update;Floorplan;1,0;로비, 2층;;\n;;;;;\nupdate;Floorplan;2,00;Roof;;\n"
@@ -121,6 +121,7 @@ def test_a_line_that_could_be_misread_is_refused(saved, line, cause):
         (CASES.replace("model_id", "floorplan"), "a column for: model_id"),
         (CASES.replace("\n", ",Model ID\n"), "more than one column gives model_id"),
         (CASES.partition("\n")[0], "holds no jobs"),
+        (CASES.replace("\n", ",Email\n"), "call the column 'Email' case_form.email"),
         ("", "holds no jobs"),
         ("id\n" + "1\n" * 1_100_000, "more than 1,000,000 lines"),
     ],

@@ -36,6 +36,18 @@ def test_status_shows_queues_counts_switches_and_breakers(world, operator, oncew
     assert checked.code == 3
     assert "the breaker for salesforce is open" in checked.out
     assert "onceward resume flush" in checked.out
+    world.faults.down("cloudwatch")
+    assert "flush: its queue's age couldn't be read" in onceward("status").out
+
+
+def test_the_oldest_age_includes_the_queues_own(world, onceward):
+    world.enqueue("flush", {"record_id": 1})
+    queue = [{"Name": "QueueName", "Value": world.poller.url("flush").rpartition("/")[2]}]
+    point = {"Dimensions": queue, "Value": 420, "Timestamp": world.clock.now() - 90}
+    world.session.client("cloudwatch").put_metric_data(
+        Namespace="AWS/SQS", MetricData=[{"MetricName": "ApproximateAgeOfOldestMessage", **point}]
+    )
+    assert onceward("status", "--json").json[1]["oldest_seconds"] == 420
 
 
 def test_a_stage_that_starts_paused_runs_only_once_resumed(world, operator, onceward):

@@ -5,6 +5,9 @@ import json
 from types import SimpleNamespace
 
 from onceward.admin import handler
+from onceward.core import items
+from onceward.core.entry import Entry, Event
+from onceward.core.sweep import chunks
 from onceward.settings import Settings
 from onceward_infra import names
 from onceward_infra.catalog import enabled_jobs
@@ -62,6 +65,23 @@ class Operator:
             answer = self.world.handlers(function).work(event, context(60))
         response["Payload"] = io.StringIO(json.dumps(answer))
         return SimpleNamespace(status_code=200), response
+
+    def fill(self, numbers, state_of):
+        """Write message jobs straight into the ledger, as of the last day."""
+        resources, now = self.world.resources, self.world.clock.now()
+
+        def put(number):
+            at = now - number * 7919 % 86_400 - 1
+            entry = Entry(
+                *("message", f"{number}@2026-01-01T00:00:00.000000Z", json.dumps({"id": number})),
+                *(at, state_of(number), at, "HTTP 400", f"message:{number}"),
+                history=(Event(at, "triggered"), Event(at, "claimed"), Event(at, "rejected")),
+                revision="0",
+            )
+            return {"PutRequest": {"Item": items.encode(entry, 30 * 86_400)}}
+
+        for chunk in chunks(map(put, numbers), 25):
+            resources.dynamodb.batch_write_item(RequestItems={resources.name: chunk})
 
     # Jobs in each kind of trouble. The message methods return the row's id.
 

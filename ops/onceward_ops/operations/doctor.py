@@ -12,6 +12,7 @@ from onceward.core.errors import SettingsError
 from onceward.core.switches import Switches
 from onceward.settings import FILE, LOCAL
 from onceward_infra import names, readiness
+from onceward_ops.operations import alert_checks
 from onceward_ops.operations.desk import Desk, FunctionError, RemoteJob, in_parallel
 
 _DEPLOY = "Run `cdk deploy` again; if it changes nothing, look for drift in CloudFormation."
@@ -23,7 +24,7 @@ def examine(desk: Desk) -> list[Finding]:
         Check("settings", partial(_settings, desk), f"Correct {FILE}, and deploy."),
         Check("ledger", partial(_ledger, desk), _DEPLOY),
     ]
-    groups = [partial(_run, "stage", checks)]
+    groups = [partial(_run, "stage", checks), partial(_run, "alerts", [*alert_checks.checks(desk)])]
     if desk.has_database:
         most = int(desk.stage.outputs[names.MYSQL_CONNECTIONS])
         groups.append(partial(_asked, "database", partial(desk.ask_admin, connections=most)))

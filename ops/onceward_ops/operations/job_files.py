@@ -15,10 +15,16 @@ from onceward.core.errors import OncewardError
 from onceward.core.payloads import MAX_BODY_BYTES
 
 MAX_BYTES = 100 * 1024 * 1024
-MAX_JOBS = 1_000_000
+MAX_LINES = 1_000_000
 _DELIMITERS = ",;\t|"
 # A report's title may stand above the header.
 _HEADER_WITHIN = 20
+# Web-to-Case's own fields, which it knows only in small letters.
+_FORM = "case_form"
+_FORM_FIELDS = frozenset(
+    {"name", "email", "phone", "company", "subject", "description"}
+    | {"type", "status", "reason", "priority"}
+)
 _SHORTENED = re.compile(r"[+-]?\d([.,]\d+)?E\+\d\d")
 _WHOLE = re.compile(r"(\d+)[.,]00?")
 _FORMATTED = re.compile(r"\d+([.,'\u2019\s]\d+)+|\d(\.\d+)?[eE]\+\d+|#(N/A|REF!|VALUE!|NAME\?|#+)")
@@ -44,11 +50,8 @@ class Reading:
 def read(path: Path, fields: Mapping[str, bool], encoding: str = "utf-8") -> Reading:
     """`fields` are the payload's, with whether each is required."""
     text = _text(path, encoding)
-    if (
-        text.count("\n") > MAX_JOBS + _HEADER_WITHIN
-        and len(re.findall(r"\w.*", text)) > MAX_JOBS + 1
-    ):
-        raise FileError(f"{path} has more than {MAX_JOBS:,} lines; split it")
+    if any(islice(re.finditer(r"\w.*", text), MAX_LINES, None)):
+        raise FileError(f"{path} has more than {MAX_LINES:,} lines; split it")
     start = text.lstrip()[:1]
     if start == "[" and path.suffix.casefold() != ".csv":
         raise FileError(f"{path} is one JSON array; write one object a line: jq -c '.[]' FILE")
@@ -87,7 +90,10 @@ def field_of(name: str, fields: Iterable[str]) -> tuple[str, ...]:
     """The field that a column fills, if any, and for `case_form.subject` the key inside it."""
     outer, _, inner = name.partition(".")
     found = tuple(field for field in fields if _plain(field) == _plain(outer))[:1]
-    return (*found, inner.strip()) if found and inner.strip() else found
+    inner = inner.strip()
+    if found == (_FORM,) and inner.casefold() in _FORM_FIELDS:
+        inner = inner.casefold()
+    return (*found, inner) if found and inner else found
 
 
 def _plain(name: str) -> str:
@@ -106,15 +112,11 @@ class _Table:
     def read(self) -> Reading:
         delimiter, header_line, header = self._header()
         columns = [self._column(name) for name in header]
-        used = [column for column in columns if column]
-        for column in used:
-            if used.count(column) > 1 or (len(column) == 2 and column[:1] in used):
-                raise FileError(f"{self._path}: more than one column gives {'.'.join(column)}")
+        ignored = [name for name, column in zip(header, columns, strict=True) if not column]
+        self._refuse_ambiguous([column for column in columns if column], ignored)
         reading = Reading()
-        if ignored := [
-            name or "(unnamed)" for name, c in zip(header, columns, strict=True) if not c
-        ]:
-            reading.notes.append(f"Ignored columns: {', '.join(ignored)}")
+        if ignored:
+            reading.notes.append(f"Ignored columns: {', '.join(n or '(unnamed)' for n in ignored)}")
         for line, cells in self._rows(delimiter):
             if line < header_line:
                 reading.notes.append(f"Ignored line {line}, above the header.")
@@ -126,6 +128,18 @@ class _Table:
                 except _BadLineError as problem:
                     reading.problems[line] = str(problem)
         return reading
+
+    def _refuse_ambiguous(self, used: list[tuple[str, ...]], ignored: list[str]) -> None:
+        for column in used:
+            if used.count(column) > 1 or (len(column) == 2 and column[:1] in used):
+                raise FileError(f"{self._path}: more than one column gives {'.'.join(column)}")
+        for name in ignored if _FORM in self._required else ():
+            meant = _plain(name).removeprefix(_plain(_FORM))
+            if meant in _FORM_FIELDS or meant != _plain(name):
+                raise FileError(
+                    f"{self._path}: call the column {name!r} {_FORM}.{meant} to post it, "
+                    "or remove it"
+                )
 
     def _rows(self, delimiter: str) -> Iterator[tuple[int, list[str] | str]]:
         """Each row that isn't blank, or what is wrong with it, with its first line."""

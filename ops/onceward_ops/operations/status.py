@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from onceward.core import items, table
 from onceward.core.clock import utc
 from onceward.core.entry import State
@@ -95,14 +97,20 @@ def _of(desk: Desk, job: RemoteJob) -> JobStatus:
     deployed, switches, now = desk.stage.job(job.name), Switches(job), desk.clock.now()
     counts = in_parallel(partial(count, desk, job.name), UNSETTLED)
     backlog, in_flight, delayed = _depths(desk, deployed.queue_url)
-    ages = [_queue_age(desk, deployed.queue_url)] if backlog else []
+    problems = []
+    try:
+        ages = [_queue_age(desk, deployed.queue_url)] if backlog else []
+    except (BotoCoreError, ClientError) as error:
+        ages = []
+        problems.append(f"its queue's age couldn't be read: {error}")
     for shard in items.shards(job.name, "wake"):
         first = next(desk.runtime.store.query(table.DUE, shard, 0, now, Limit=1))["Items"]
         ages += [now - float(item[table.DUE.sort]["N"]) for item in first]
     try:
-        breakers, problem = switches.open_breakers(), None
+        breakers = switches.open_breakers()
     except FunctionError as error:  # A team's own job names its receivers through its worker.
-        breakers, problem = [], f"its breakers couldn't be read: {error}"
+        breakers = []
+        problems.append(f"its breakers couldn't be read: {error}")
     paused = switches.is_paused()
     note = desk.runtime.store.read_note(f"pause#{job.name}") if paused else None
     return JobStatus(
@@ -116,7 +124,7 @@ def _of(desk: Desk, job: RemoteJob) -> JobStatus:
         dlq=sum(_depths(desk, deployed.dlq_url)),
         oldest_seconds=max((round(age, 1) for age in ages if age is not None), default=None),
         counts=dict(zip(UNSETTLED, counts, strict=True)),
-        problem=problem,
+        problem="; ".join(problems) or None,
     )
 
 
