@@ -92,5 +92,5 @@ def _confirm(job: Job[Any], entries: list[Entry]) -> None:
         return replace(after, unreflected=True) if moved else after
 
     for problem in concurrently(lambda seen: job.change(seen, partial(record, seen)), entries):
-        if problem:
+        if isinstance(problem, Exception):
             raise problem
