@@ -21,7 +21,7 @@ class Kind:
     test: Literal["total", "peak", "lasting", "silence"]
     threshold: float = 1
     minutes: int = 5
-    # These take {subject}, {job}, {function}, {stage}, {threshold} and {minutes}.
+    # These take {subject}, {job}, {function}, {stage}, {threshold}, {age} and {window}.
     what: str
     command: str
     clears: str
@@ -30,7 +30,7 @@ class Kind:
 _STATUS = "onceward status --stage {stage}"
 _WAITING = "onceward jobs list --job {job} --state waiting --stage {stage}"
 _LOG = "aws logs tail /aws/lambda/{function} --since 30m"
-_QUIET = "after {minutes} minutes without one"
+_QUIET = "after {window} without one"
 _FEWER = "when there are fewer"
 
 KINDS = {
@@ -44,7 +44,7 @@ KINDS = {
     "dlq-stuck": Kind(
         severity="page",
         test="lasting",
-        what="the {job} DLQ hasn't been empty for {minutes} minutes.",
+        what="the {job} DLQ hasn't been empty for {window}.",
         command=_STATUS,
         clears="when the DLQ is empty",
     ),
@@ -59,7 +59,7 @@ KINDS = {
         severity="warning",
         test="total",
         threshold=3,
-        what="{threshold} or more {job} jobs met a locked MySQL row in {minutes} minutes.",
+        what="{threshold} or more {job} jobs met a locked MySQL row in {window}.",
         command="onceward jobs list --job {job} --state waiting --cause locked --stage {stage}",
         clears=_FEWER,
     ),
@@ -67,7 +67,7 @@ KINDS = {
         severity="warning",
         test="total",
         threshold=3,
-        what="{threshold} or more {job} jobs began to fail in {minutes} minutes.",
+        what="{threshold} or more {job} jobs began to fail in {window}.",
         command="onceward jobs list --job {job} --state waiting --state submitted --state unknown "
         "--state dead --stage {stage}",
         clears="when fewer begin to fail, which may be before these succeed",
@@ -78,7 +78,7 @@ KINDS = {
         threshold=_HOUR / 2,
         # Retries are up to 15 minutes apart.
         minutes=20,
-        what="a {job} job has been failing for over {threshold} s.",
+        what="a {job} job has been failing for over {age}.",
         command=_WAITING,
         clears=_QUIET,
     ),
@@ -94,8 +94,7 @@ KINDS = {
         severity="page",
         test="total",
         threshold=3,
-        what="the reservation API answered {threshold} or more requests with a 5xx in {minutes} "
-        "minutes.",
+        what="the reservation API answered {threshold} or more requests with a 5xx in {window}.",
         command="onceward doctor --stage {stage}",
         clears=_FEWER,
     ),
@@ -104,7 +103,7 @@ KINDS = {
         test="total",
         threshold=0.8 * _CASES_A_DAY,
         minutes=24 * 60,
-        what="{threshold} or more cases were posted in {minutes} minutes. "
+        what="{threshold} or more cases were posted in {window}. "
         f"Web-to-Case delays those past {_CASES_A_DAY:,} a day.",
         command="onceward jobs list --job {job} --since 24h --stage {stage}",
         clears=_FEWER,
@@ -115,7 +114,7 @@ KINDS = {
         # A message may be delayed for 900 s on purpose.
         threshold=1200,
         minutes=3,
-        what="a message has been on the {job} queue for over {threshold} s.",
+        what="a message has been on the {job} queue for over {age}.",
         command=_STATUS,
         clears="when the workers catch up",
     ),
@@ -124,7 +123,7 @@ KINDS = {
         test="lasting",
         threshold=600,
         minutes=3,
-        what="a {job} job was due over {threshold} s ago, and no worker has taken it.",
+        what="a {job} job was due over {age} ago, and no worker has taken it.",
         command=_STATUS,
         clears="when the workers catch up",
     ),
@@ -132,15 +131,15 @@ KINDS = {
         severity="warning",
         test="peak",
         threshold=4 * _HOUR,
-        what="a {job} job has been dead or unknown for over {threshold} s.",
+        what="a {job} job has been dead or unknown for over {age}.",
         command="onceward jobs list --job {job} --state unknown --state dead --stage {stage}",
-        clears="{minutes} minutes after the old ones are settled",
+        clears="{window} after the old ones are settled",
     ),
     "paused": Kind(
         severity="warning",
         test="lasting",
         minutes=60,
-        what="{job} has been paused for {minutes} minutes, and none of its work is being done. "
+        what="{job} has been paused for {window}, and none of its work is being done. "
         "A new stage starts paused.",
         command=_STATUS,
         clears="after `onceward resume {job} --stage {stage}`",
@@ -148,7 +147,7 @@ KINDS = {
     "stopped": Kind(
         severity="page",
         test="silence",
-        what="the schedule {subject} hasn't finished a run in {minutes} minutes.",
+        what="the schedule {subject} hasn't finished a run in {window}.",
         command=_LOG,
         clears="when a run finishes",
     ),

@@ -87,9 +87,17 @@ class Rule:
             function=self.function,
             stage=settings.stage,
             threshold=f"{kind.threshold:,.10g}",
-            minutes=f"{kind.minutes:,}",
+            age=_in_words(kind.threshold),
+            window=_in_words(60 * kind.minutes),
         )
         return f"{text}\nRunbook: {settings.alerts.runbook_url or 'docs/runbook.md'}#{self.kind}"
+
+
+def _in_words(seconds: float) -> str:
+    for unit, length in (("hours", 3600), ("minutes", 60)):
+        if seconds > length and seconds % length == 0:
+            return f"{seconds / length:g} {unit}"
+    return f"{seconds:g} s"
 
 
 def of_a_job(settings: Settings, job: str, queue_name: str, dlq_name: str) -> Iterator[Rule]:

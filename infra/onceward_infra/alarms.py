@@ -8,6 +8,7 @@ from constructs import Construct
 
 from onceward.alerts.settings import Severity
 from onceward.settings import Settings
+from onceward_infra import names
 from onceward_infra.alarm_rules import Rule, periods
 from onceward_infra.resources import output, pin
 from onceward_infra.target import Target
@@ -73,7 +74,7 @@ class Alarms(Construct):
         # Not encrypted: CloudWatch can't publish under SNS's own key, and no payload goes here.
         topic = sns.Topic(self, name, enforce_ssl=self._target.real)
         pin(topic, name)
-        output(self, f"{name}TopicArn", topic.topic_arn)
+        output(self, f"{name}{names.TOPIC_ARN}", topic.topic_arn)
         # A topic's policy replaces the default one, which is what let alarms publish.
         topic.add_to_resource_policy(
             iam.PolicyStatement(

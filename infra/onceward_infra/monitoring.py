@@ -8,7 +8,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from onceward.alerts import notifier
-from onceward_infra import alarm_rules
+from onceward_infra import alarm_rules, names
 from onceward_infra.alarm_rules import Rule, waiting_on
 from onceward_infra.dashboard import Dashboard
 from onceward_infra.resources import allow, queue
@@ -103,7 +103,7 @@ class Monitoring(Construct):
             topic.add_subscription(subscriptions.SqsSubscription(posts))
         function = self._foundation.function(
             self,
-            "SlackPoster",
+            names.SLACK_POSTER,
             handler="onceward.alerts.handlers.post",
             timeout_seconds=_SLACK_TIMEOUT_SECONDS,
             memory_mb=256,

@@ -3,6 +3,9 @@
 import pytest
 
 from onceward_ops.local import invocation
+from onceward_ops.operations import alert_checks
+from onceward_ops.operations.desk import Desk
+from onceward_ops.standins.config import SLACK_SECRET
 from onceward_ops.standins.remote import RemoteStandIn
 from tests.support.deployed import ROOT, eventually
 
@@ -63,3 +66,19 @@ def test_each_event_of_the_slack_function_makes_a_post(deployed, slack, event, w
 
     assert not result.failed, result.log
     assert post_with(slack, "onceward", words)
+
+
+def test_doctor_finds_a_slack_secret_that_would_reach_nobody(deployed):
+    secrets = deployed.stage.session.client("secretsmanager")
+    desk = Desk(deployed.stage)
+
+    def levels():
+        return {check.name: check.run().level for check in alert_checks.checks(desk)}
+
+    address = secrets.get_secret_value(SecretId=SLACK_SECRET)["SecretString"]
+    secrets.put_secret_value(SecretId=SLACK_SECRET, SecretString='{"url": "in JSON"}')
+    try:
+        assert levels() == {"Slack": "failed", "pages": "ok", "warnings": "ok"}
+    finally:
+        secrets.put_secret_value(SecretId=SLACK_SECRET, SecretString=address)
+    assert set(levels().values()) == {"ok"}

@@ -103,7 +103,7 @@ class Synthesized:
         """Every (action, resource) that a function's role allows. A reference is its logical id."""
         role = {"Ref": self.of_type("Lambda::Function")[function]["Role"]["Fn::GetAtt"][0]}
         return {
-            (action, _flat(resource))
+            (action, flat(resource))
             for policy in self.of_type("IAM::Policy").values()
             if role in policy["Roles"]
             for statement in policy["PolicyDocument"]["Statement"]
@@ -142,10 +142,10 @@ def _listed(value):
     return value if isinstance(value, list) else [value]
 
 
-def _flat(value):
+def flat(value):
     match value:
         case {"Fn::GetAtt": [name, _]} | {"Ref": name}:
             return name
         case {"Fn::Join": [separator, parts]}:
-            return separator.join(map(_flat, parts))
+            return separator.join(map(flat, parts))
     return value

@@ -12,7 +12,7 @@ from onceward.core.task import Task
 from onceward.settings import Settings
 from onceward_infra import alarm_rules
 from onceward_infra.alarm_kinds import KINDS
-from tests.infra.stages import ACCOUNT
+from tests.infra.stages import ACCOUNT, flat
 from tests.support.alerts import Alerts
 from tests.support.api import Client
 from tests.support.metrics import series
@@ -30,15 +30,6 @@ def widgets(production):
     (board,) = production.of_type("CloudWatch::Dashboard").values()
     body = json.loads(flat(board["DashboardBody"]))
     return {widget["properties"]["title"]: widget["properties"] for widget in body["widgets"]}
-
-
-def flat(value):
-    match value:
-        case {"Fn::GetAtt": [name, _]} | {"Ref": name}:
-            return name
-        case {"Fn::Join": [separator, parts]}:
-            return separator.join(map(flat, parts))
-    return value
 
 
 def watched(alarms, widgets):

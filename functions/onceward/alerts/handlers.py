@@ -1,16 +1,17 @@
 """The Lambda entry points of the notifier and of the function that posts to Slack."""
 
 import json
-from functools import cache
+from functools import partial
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
+from onceward.admin.dispatch import answer
 from onceward.alerts import notifier, slack
 from onceward.core.metrics import Metric
-from onceward.core.runtime import Runtime
+from onceward.core.runtime import Runtime, per_instance
 
-_runtime = cache(Runtime.from_environment)
+_runtime = per_instance(Runtime.from_environment)
 
 
 def notify(event: dict[str, Any], context: LambdaContext, runtime: Runtime | None = None) -> None:
@@ -21,9 +22,12 @@ def notify(event: dict[str, Any], context: LambdaContext, runtime: Runtime | Non
         runtime.metrics.write([(Metric.SCHEDULE_RUNS, 1)], job=notifier.JOB, schedule=notifier.TASK)
 
 
-def post(event: dict[str, Any], context: LambdaContext, runtime: Runtime | None = None) -> None:
+def post(event: dict[str, Any], context: LambdaContext, runtime: Runtime | None = None) -> Any:
     """Post a message from the topics' queue. A batch is one message, so an error repeats one."""
     runtime = runtime or _runtime()
     with runtime.invocation(context, job=notifier.JOB):
+        if "request" in event:  # From `onceward doctor`.
+            return answer({"check": partial(slack.check, runtime)}, event)
         for record in event["Records"]:
             slack.forward(runtime, json.loads(record["body"]))
+    return None

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -18,6 +19,7 @@ _TIMEOUTS = (2, 3)
 _LONGEST_WAIT = 3
 # Slack cuts at 40,000 characters.
 _LONGEST_TEXT = 30_000
+_NO_ADDRESS = "alerts.slack_webhook_secret must hold the webhook's address and nothing else"
 
 
 class SlackError(OncewardError):
@@ -40,6 +42,14 @@ def forward(runtime: Runtime, envelope: Mapping[str, Any]) -> None:
             runtime.journal.failure("slack_failed", error, sns_message_id=envelope["MessageId"])
             raise error
         runtime.clock.sleep(max(wait, asked))
+
+
+def check(runtime: Runtime) -> str:
+    """Read the secret as a post would. Only a post can show that Slack still takes it."""
+    name = runtime.settings["alerts"]["slack_webhook_secret"]
+    if not re.fullmatch(r"https?://[^\s/]+/\S+", runtime.secret(name, fresh=True)):
+        raise SlackError(_NO_ADDRESS)
+    return f"{name} holds an address; nothing was posted"
 
 
 def render(envelope: Mapping[str, Any], page_mention: str) -> str | None:
@@ -81,7 +91,7 @@ def _post(url: str, text: str) -> tuple[str | None, int]:
             session.trust_env = False
             response = session.post(url, json=document, timeout=_TIMEOUTS, allow_redirects=False)
     except ValueError:
-        return "alerts.slack_webhook_secret must hold the webhook's address and nothing else", 0
+        return _NO_ADDRESS, 0
     except requests.RequestException as error:
         return f"Slack didn't answer: {type(error).__name__}", 0
     if 200 <= response.status_code < 300:
