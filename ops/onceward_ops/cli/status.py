@@ -9,6 +9,8 @@ from onceward_ops.cli.options import AsJson, StageName
 if TYPE_CHECKING:
     from onceward_ops.operations.status import JobStatus
 
+_ROOMY = 90
+
 Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB...", show_default=False)]
 Every = Annotated[bool, typer.Option("--all", help="Every job of the stage.")]
 
@@ -38,7 +40,7 @@ def status(
 
 
 def _show(jobs: "list[JobStatus]", stage: str) -> None:
-    from onceward_ops.cli.terminal import say, show, table, text
+    from onceward_ops.cli.terminal import console, say, show, table, text
     from onceward_ops.operations.status import UNSETTLED
     from onceward_ops.operations.story import span
 
@@ -54,7 +56,10 @@ def _show(jobs: "list[JobStatus]", stage: str) -> None:
         ]
         for job in jobs
     )
-    show(table(["Job", "Switch", *numbers], rows, " ".join(numbers)))
+    made = table(["Job", "Switch", *numbers], rows, " ".join(numbers))
+    if console().width < _ROOMY:
+        made.padding = (0, 0)
+    show(made)
     at = "" if stage == "local" else f" --stage {stage}"
     for job in jobs:
         if job.paused:
