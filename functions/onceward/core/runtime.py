@@ -102,7 +102,7 @@ class Runtime:
 
 
 def per_instance(build: Callable[[], T]) -> Callable[[], T]:
-    """Build once. In Lambda, do it at import: the init phase has a whole core at any memory size."""
+    """Build once. In Lambda, at import: the init phase has a whole core at any memory size."""
     built = cache(build)
     if "LAMBDA_TASK_ROOT" in os.environ:
         built()
