@@ -31,7 +31,7 @@ chaos: setup
 	$(BIN)/python -m tests.chaos $(CHAOS)
 
 packaging: setup
-	$(BIN)/pytest -m packaging
+	$(BIN)/pytest -m "packaging and not acceptance"
 
 # `make bench ONLY=export` runs one. docs/benchmarks.md lists what the peers need.
 bench: setup

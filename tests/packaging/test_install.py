@@ -30,7 +30,7 @@ def test_the_wheel_installs_only_its_three_packages(wheel):
     assert top == {"onceward", "onceward_infra", "onceward_ops"}
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.acceptance)])
 def test_an_install_runs_the_demo_and_synthesizes_a_new_project(source, wheel, tmp_path):
     venv.create(tmp_path / ".venv", with_pip=True, symlinks=True)
     pins = re.findall(r"^(\S+==.*?) \\$", (ROOT / "locks/dev.txt").read_text(), re.MULTILINE)
