@@ -104,11 +104,11 @@ def _unheard(settings: Settings) -> Iterator[tuple[str, str]]:
     alerts = settings.alerts
     topics = {key: getattr(alerts, key) for key in ("page_topic_arn", "warning_topic_arn")}
     if not alerts.slack_webhook_secret and not all(topics.values()):
-        yield (
-            "alerts.slack_webhook_secret",
+        problem = (
             "is missing, so alarms would reach nobody; set it, or both page_topic_arn and "
-            "warning_topic_arn (emails alone won't do: an unconfirmed address gets nothing)",
+            "warning_topic_arn (emails alone won't do: an unconfirmed address gets nothing)"
         )
+        yield "alerts.slack_webhook_secret", problem
     region = re.fullmatch(_SHAPES["aws.region"][0], settings.aws.region or "")
     for key, arn in topics.items():
         if arn and region and arn.split(":")[3] != region[0]:
