@@ -151,11 +151,14 @@ class InvoiceJob(Job):
     def perform(self, attempt):
         return Succeeded()
 
+    def addresses(self):
+        return {"billing": self.runtime.settings["messages"]["channels"]["default"]["url"]}
+
 
 def test_a_teams_own_job_needs_no_class_here(world, operator, onceward, saved):
     world.resources.add_queues("invoice")
     world.job_classes["invoice"] = InvoiceJob
-    world.configure("jobs.invoice", handler="not_on_this_computer:InvoiceJob")
+    world.configure("jobs.invoice", handler="not_on_this_computer:InvoiceJob", secrets=["no/such"])
 
     assert "invoice_id: Input should" in onceward("enqueue", "invoice", "invoice_id=x").err
     assert "one of: source, invoice_id" in onceward("enqueue", "invoice", "invoce=1").err
@@ -168,5 +171,7 @@ def test_a_teams_own_job_needs_no_class_here(world, operator, onceward, saved):
     assert (shown["state"], shown["attempts"]) == ("done", 1)
     assert f"from enqueue by {operator.desk.who}" in [step["detail"] for step in shown["history"]]
     assert len(onceward("jobs", "list", "invoice 8", "--json").json) == 1
+    checked = {one["check"]: one["level"] for one in onceward("doctor", "--json").json}
+    assert (checked["invoice: billing"], checked["invoice: secret no/such"]) == ("ok", "failed")
     operator.broken = {"invoice"}
     assert "invoice: its breakers couldn't be read" in onceward("status").out
