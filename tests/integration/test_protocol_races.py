@@ -164,3 +164,14 @@ def test_a_confirmation_reaches_the_records_of_a_job_that_has_some(world):
     world.run("case", 180)
 
     assert (shown, world.entry("case").wake_at) == ([State.SUBMITTED, State.DONE], None)
+
+
+def test_a_deadline_that_is_being_extended_doesnt_expire_the_message(world):
+    row = world.send_message(due_in=-10, expires_at=world.at(-1))
+    application = world.lock("scheduled_messages", row)
+    application.query("UPDATE scheduled_messages SET expires_at = NULL")
+    world.work("message")
+    application.commit()
+    world.run("message", 60)
+
+    assert (world.sent(), world.status(row)) == ([row], "COMPLETED")

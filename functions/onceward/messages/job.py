@@ -141,6 +141,8 @@ class MessageJob(Job[MessageId]):
             only_if_known=row.status not in {*NOT_STARTED, Status.PROCESSING, Status.CANCELLED},
             context=row,
         )
+        if row.status in NOT_STARTED:  # The application may still change what would end it.
+            task = replace(task, expires_at=None, stop=None)
         if send_at > now:
             return replace(task, hold=Hold(send_at, "its send_at was moved"))
         if row.status in NOT_STARTED:
