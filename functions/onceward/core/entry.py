@@ -7,7 +7,7 @@ from typing import Self
 FORMAT = 1
 
 # A history keeps how the job began and what happened last.
-_FIRST_EVENTS = 5
+FIRST_EVENTS = 5
 _LAST_EVENTS = 45
 _LONGEST_TEXT = 400
 
@@ -140,7 +140,7 @@ class Entry:
             answer=None if self.body is None else answer or None,
         )
         history = (*self.history, event)
-        kept = history[:_FIRST_EVENTS] + history[_FIRST_EVENTS:][-_LAST_EVENTS:]
+        kept = history[:FIRST_EVENTS] + history[FIRST_EVENTS:][-_LAST_EVENTS:]
         return replace(self, history=kept, events=self.events + 1)
 
     def enter(self, state: State, now: float, reason: str = "") -> Self:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from onceward.core.clock import utc
-from onceward.core.entry import _FIRST_EVENTS, Entry, Event, State
+from onceward.core.entry import FIRST_EVENTS, Entry, Event, State
 from onceward.core.job import idempotency_key
 
 # History event -> its words, and its tone.
@@ -130,7 +130,7 @@ def advice(entry: Entry, now: float) -> str:
 def timeline(entry: Entry) -> list[Step]:
     """Its history in the order of recording, with a step for the gap in a long one."""
     events, dropped = entry.history, entry.events - len(entry.history)
-    gap_at = _FIRST_EVENTS if dropped > 0 else 0
+    gap_at = FIRST_EVENTS if dropped > 0 else 0
     # Attempts count from the start before the gap, and back from the last one after it.
     early = [event.ref for event in events[:gap_at] if event.kind == "claimed"]
     late = [event.ref for event in events[gap_at:] if event.kind == "claimed"]
