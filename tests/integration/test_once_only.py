@@ -311,7 +311,7 @@ def test_an_item_of_a_newer_format_is_left_alone(world):
     world.enqueue("message", {"id": row})
     world.run("message", 80)
 
-    assert dynamodb.scan(TableName=table)["Items"] == [newer]
+    assert dynamodb.get_item(TableName=table, Key={"id": item["id"]})["Item"] == newer
     assert "ledger format 2" in world.events("handed_back")[0]["error"]
     assert (world.sent(), len(world.poller.collect("message"))) == ([row], 1)
 

@@ -1,9 +1,13 @@
 """Narrow races and double faults in the protocol, each in its smallest form."""
 
+import pytest
+
 from onceward.cases.job import CaseJob
 from onceward.core import actions
 from onceward.core.entry import State
 from onceward.core.settings import DAY
+from onceward.messages.table import MessageTable
+from onceward.mysql.database import DatabaseError
 from tests.integration.test_once_only import CLAIM, DONE, by_hand
 from tests.support.faults import Crash
 from tests.support.world import CASE
@@ -175,3 +179,43 @@ def test_a_deadline_that_is_being_extended_doesnt_expire_the_message(world):
     world.run("message", 60)
 
     assert (world.sent(), world.status(row)) == ([row], "COMPLETED")
+
+
+@pytest.mark.parametrize("writer", ["worker", "dispatcher"])
+def test_a_slow_writer_doesnt_leave_an_old_state_on_the_row(world, monkeypatch, writer):
+    def settle_it_meanwhile(table, results):
+        if not (results := list(results)):
+            return set()
+        monkeypatch.undo()
+        world.standins.provider.fail(400)
+        by_hand(world, actions.resolve_not_delivered)
+        world.tick("message", "sweep")
+        world.work("message", instance=world.instance("message"))
+        return table.follow(results)
+
+    world.standins.provider.fail("drop", times=1)
+    row = world.send_message()
+    if writer == "dispatcher":
+        world.work("message")
+        world.sql("UPDATE scheduled_messages SET status = 'PROCESSING'")
+        world.clock.sleep(100)
+    monkeypatch.setattr(MessageTable, "follow", settle_it_meanwhile)
+    world.run("message", 180)
+
+    assert (world.states("message"), world.status(row)) == ([State.DEAD], "FAILED")
+
+
+def test_wake_ups_dont_pile_up_while_a_jobs_database_is_down(world, monkeypatch):
+    def down(*_, **__):
+        raise DatabaseError("MySQL error 2003")
+
+    world.standins.provider.fail(503, times=1)
+    row = world.send_message()
+    world.work("message")
+    monkeypatch.setattr(world.job("message").database, "rows", down)
+    world.run("message", 3600)
+    assert len(world.poller.collect("message")) + world.poller.dead_letters("message") <= 4
+
+    monkeypatch.undo()
+    world.run("message", 1000)
+    assert world.sent() == [row]

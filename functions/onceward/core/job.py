@@ -130,6 +130,10 @@ class Job(ABC, Generic[P]):
 
     # What it is given.
 
+    @property
+    def has_own_records(self) -> bool:
+        return type(self).reflect is not Job.reflect
+
     @cached_property
     def ledger(self) -> Ledger:
         return Ledger(self.runtime.store, self.limits.retention_days * DAY, self.journal)

@@ -84,11 +84,9 @@ def _confirm(job: Job[Any], entries: list[Entry]) -> None:
             job.change(entry, lambda e, _: e if e.look_at is None else replace(e, look_at=later))
         raise
 
-    has_own_records = type(job).reflect is not Job.reflect
-
     def record(seen: Entry, entry: Entry, now: float) -> Entry:
         after = protocol.looked_up(entry, seen, findings[seen.key], now)
-        moved = has_own_records and after.state is not entry.state
+        moved = job.has_own_records and after.state is not entry.state
         return replace(after, unreflected=True) if moved else after
 
     for problem in concurrently(lambda seen: job.change(seen, partial(record, seen)), entries):

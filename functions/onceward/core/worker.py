@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from onceward.core import backoff, protocol
-from onceward.core.entry import Entry, State
+from onceward.core.entry import NEEDS_A_PERSON, Entry, State
 from onceward.core.errors import OncewardError
 from onceward.core.idempotency import LedgerStore, Step
 from onceward.core.intake import Arrival, Intake, concurrently
@@ -172,9 +172,14 @@ class Worker:
 
     def _reflect(self, results: list[_Result]) -> None:
         """A job whose own records are behind keeps a due mark, so that the sweep brings it back."""
-        behind = self._job.reflect([(result.arrivals[0].task, result.entry) for result in results])
-        for result in results:
-            self._job.change(result.entry, partial(_mark, result.entry, result.entry.key in behind))
+        job = self._job
+        behind = job.reflect([(result.arrivals[0].task, result.entry) for result in results])
+        for shown in (result.entry for result in results):
+            entry = shown
+            # A person may have settled it meanwhile, and then the old state overwrote the new.
+            if job.has_own_records and shown.state in NEEDS_A_PERSON:
+                entry = job.ledger.get(job.name, shown.key) or shown
+            job.change(entry, partial(_mark, shown, shown.key in behind))
 
     def _hand_back(self, failed: list[tuple[Received, Exception, dict[str, Any]]]) -> list[str]:
         job = self._job
@@ -192,8 +197,9 @@ class Worker:
         return [message.id for message in messages]
 
 
-def _mark(seen: Entry, behind: bool, entry: Entry, _now: float) -> Entry:
-    return replace(entry, unreflected=behind) if behind or entry == seen else entry
+def _mark(shown: Entry, behind: bool, entry: Entry, _now: float) -> Entry:
+    behind = behind or entry.state is not shown.state
+    return replace(entry, unreflected=behind) if behind or entry == shown else entry
 
 
 def _failures(

@@ -14,6 +14,7 @@ from onceward.core.journal import describe
 from onceward.core.metrics import Metric
 from onceward.core.queue import Received, Stamp, wake_up
 from onceward.core.settings import WIND_DOWN_SECONDS
+from onceward.core.sweep import LOOK_AHEAD
 
 # Longer than a run, so that a message that fails is met once a run and blocks no other.
 _HIDE_SECONDS = 58
@@ -86,9 +87,12 @@ class _Batch:
             self._send_back(job.change(entry, step))
 
     def _send_back(self, entry: Entry) -> None:
-        """The ledger has the job now, so what goes back is a wake-up."""
-        if entry.state is State.WAITING:
-            wait = (entry.wake_at or 0) - self._job.clock.now()
+        """The ledger has the job now, so what goes back is a wake-up.
+
+        A longer wait is left to the sweep. If both sent one, they would pile up in an outage.
+        """
+        wait = (entry.wake_at or 0) - self._job.clock.now()
+        if entry.state is State.WAITING and wait < LOOK_AHEAD:
             self._job.queue.send(wake_up(entry.key, wait))
 
     def _unreadable(self, message: Received, error: Exception) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+from onceward.core.entry import NEEDS_A_PERSON
 from onceward.core.errors import EnqueueError
 from onceward.core.job import Job
 from onceward.core.metrics import Metric
-from onceward.core.queue import Outgoing
+from onceward.core.queue import Outgoing, wake_up
 from onceward.core.settings import DAY, WIND_DOWN_SECONDS
 from onceward.core.sweep import BUSY_BACKLOG
 from onceward.core.switches import Switches
@@ -85,6 +86,8 @@ class Dispatcher:
             # The ledger schedules the jobs that it knows. Their rows need only follow it.
             known = [(rows.pop(entry.key), entry) for entry in entries]
             self._table.follow((row["id"], row["status"], entry) for row, entry in known)
+            # A person may have settled one meanwhile, so a worker looks at those again.
+            job.queue.send(*(wake_up(e.key) for e in entries if e.state in NEEDS_A_PERSON))
             if rows:
                 oldest = min(to_seconds(row["send_at"]) for row in rows.values())
                 job.runtime.metrics.add(Metric.OLDEST_DUE_SECONDS, now - oldest)
