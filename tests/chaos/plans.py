@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+# Random faults and disorder begin only this early in a run.
+FAULTY_SECONDS = 900
+
 
 class Fault(StrEnum):
     # The call isn't applied, and neither is any retry by the SDK.
@@ -47,6 +50,27 @@ class OneFault(Plan):
         return self._fault if len(self.calls) == self._position else None
 
 
+class Outage(Plan):
+    """One service is down for twenty hours, from a given call on."""
+
+    def __init__(self, position):
+        super().__init__()
+        self._position = position
+        self._service = None
+
+    def _choose(self, call, possible, seconds):
+        if len(self.calls) == self._position:
+            self._service, self.ends = call.split(".")[0], seconds + 20 * 3600
+        if self._service and call.startswith(self._service) and seconds < self.ends:
+            return _down(call)
+        return None
+
+
+def _down(call):
+    """A receiver that is down takes no connection, or turns the request away."""
+    return Fault.REFUSE if call == "http.POST" else Fault.FAIL
+
+
 class RandomFaults(Plan):
     """Up to six faults in the first quarter of an hour, and maybe an outage or two."""
 
@@ -63,7 +87,7 @@ class RandomFaults(Plan):
 
     def _choose(self, call, possible, seconds):
         rng = self._rng
-        if self._outages and seconds < 900 and rng.random() < self._rate:
+        if self._outages and seconds < FAULTY_SECONDS and rng.random() < self._rate:
             self._outages -= 1
             length = rng.choices([15, 100, 500, 12 * 3600], [40, 40, 19, 1])[0]
             service = rng.choice(
@@ -72,10 +96,9 @@ class RandomFaults(Plan):
             self._down_until[service] = seconds + length
             self.ends = max(self.ends, seconds + length)
         if any(call.startswith(name) and seconds < end for name, end in self._down_until.items()):
-            # A receiver that is down takes no connection, or turns the request away.
-            return Fault.REFUSE if call.startswith("http.POST") else Fault.FAIL
+            return _down(call)
         weight = 4 if any(word in call for word in self._WRITES) else 1
-        if self._left and seconds < 900 and rng.random() < self._rate * weight:
+        if self._left and seconds < FAULTY_SECONDS and rng.random() < self._rate * weight:
             self._left -= 1
             return rng.choice(possible)
         return None

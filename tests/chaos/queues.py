@@ -16,6 +16,9 @@ class Disorder:
     throttle: float = 0
     may_throttle: bool = True
 
+    def end(self):
+        self.duplicate = self.delay = self.throttle = 0
+
 
 class Queues:
     def __init__(self, clock, rng, limits, disorder, on_visible):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tests.chaos import checker, stories
 from tests.chaos.checker import Broken, Verdict
-from tests.chaos.plans import Fault, OneFault, Plan, RandomFaults
+from tests.chaos.plans import Fault, OneFault, Outage, Plan, RandomFaults
 from tests.chaos.scenarios import SCENARIOS
 from tests.chaos.trial import Trial
 
@@ -48,17 +48,22 @@ def _run(rig, seed, stock, unfaulted):
     if story.isdigit():
         plan, play = RandomFaults(random.Random(f"faults of {seed}")), scenario.random_story
     else:
-        plan = OneFault(int(fault[0]), Fault(fault[1])) if fault else Plan()
-        play = getattr(stories, story)
+        plan, play = _scripted_plan(*fault), getattr(stories, story)
     with closing(Trial(rig, scenario, plan, f"{name}/{story}", stock=stock)) as trial:
         trial.play(play)
         claims = checker.first_claims(trial)
         result = Result(seed, checker.judge(trial), trial.faults, plan.calls, trial.trace, claims)
         killed = [process.name.split()[0] for _, process in trial.kills]
-        if unfaulted and killed == ["worker"] and not stock:
+        if unfaulted and trial.faults == [Fault.CRASH] and killed == ["worker"] and not stock:
             result.recovery = checker.recovery(trial, unfaulted.first_claims)
             _judge_recovery(result, trial.limits.function_timeout_seconds)
         return result
+
+
+def _scripted_plan(position=None, fault=None):
+    if position is None:
+        return Plan()
+    return Outage(int(position)) if fault == "outage" else OneFault(int(position), Fault(fault))
 
 
 def _judge_recovery(result, timeout):
@@ -77,8 +82,17 @@ def scripts():
 
 
 def single_faults(unfaulted):
-    """The seeds for each fault at each call of a script, with the call's name."""
-    return [
+    """The seeds for each fault at each call of a script, with the call's name.
+
+    A long outage is slow to play, so it begins only at the script's last write to each service.
+    """
+    last_writes = {
+        call.split(".")[0]: position
+        for position, (call, _) in enumerate(unfaulted.calls, start=1)
+        if call.endswith(("PutItem", "PutObject", "UPDATE", "POST", "SendMessageBatch"))
+    }
+    outages = [(f"{unfaulted.seed}/{at}/outage", service) for service, at in last_writes.items()]
+    return outages + [
         (f"{unfaulted.seed}/{position}/{fault}", call)
         for position, (call, possible) in enumerate(unfaulted.calls, start=1)
         for fault in possible

@@ -14,7 +14,7 @@ from onceward.messages.dispatcher import HORIZON
 from tests.chaos import baseline
 from tests.chaos.application import APPLICATIONS
 from tests.chaos.boundaries import cut
-from tests.chaos.plans import Fault
+from tests.chaos.plans import FAULTY_SECONDS, Fault
 from tests.chaos.queues import Disorder, Queues
 from tests.chaos.simulation import Process
 from tests.chaos.witness import Witness
@@ -23,7 +23,7 @@ from tests.support.world import context
 START = 1_900_000_000
 # What hasn't ended this long after the last fault is stuck.
 _PATIENCE = 6 * 3600
-_MOST_CALLS = 5000
+_MOST_CALLS = 20_000
 _ANYWHERE = (Fault.CRASH, Fault.STALL, Fault.STALL_AFTER)
 
 
@@ -76,6 +76,7 @@ class Trial:
         self.queues = Queues(self.clock, self.rng, self.limits, self.disorder, poll)
         story(self, self.application)
         self.clock.spawn(self.outside, self._run_schedules, self.rng.uniform(20, 40))
+        self.clock.spawn(self.outside, self.disorder.end, FAULTY_SECONDS)
         self.clock.run(until=lambda: self._over or len(self.trace) > _MOST_CALLS)
 
     def close(self):
