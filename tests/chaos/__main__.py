@@ -42,7 +42,8 @@ def _shard(shard, options):
 
 def _replay(seed, *, stock):
     with _rig() as rig:
-        unfaulted = runs.run(rig, "/".join(seed.split("/")[:2])) if seed.count("/") > 1 else None
+        script = "/".join(seed.split("/")[:2])
+        unfaulted = runs.run(rig, script) if script != seed else None
         result = runs.run(rig, seed, stock=stock, unfaulted=unfaulted)
     print(*result.trace, result if result.verdict.violations else "No promise broke.", sep="\n")
     return bool(result.verdict.violations)

@@ -207,7 +207,7 @@ class Trial:
     # EventBridge.
 
     def _run_schedules(self):
-        """Each minute at first, and more seldom as a run grows long. An idle run is left out."""
+        """Each minute at first, and more seldom as time goes on. An idle one is left out."""
         next_look = 0
         while not self._is_quiet() and self.seconds < self.plan.ends + _PATIENCE:
             now, entries = self.clock.now(), self.witness.entries
@@ -220,9 +220,15 @@ class Trial:
                 tasks.append("reprocess")
             for task in tasks:
                 self.invoke("scheduler", 55, lambda h, c, task=task: h.tick({"task": task}, c))
-            self.clock.sleep(60 if self.seconds < 480 else min(self.seconds / 3, 1800))
+            self.clock.sleep(60)
+            while self._is_calm() and self.clock.now() < now + min(self.seconds / 4, 1800):
+                self.clock.sleep(60)
         self.drained = self._is_quiet()
         self._over = True
+
+    def _is_calm(self):
+        """Recovery from a kill is timed, so no minute is left out for a while after one."""
+        return self.clock.now() > max([START, *(at for at, _ in self.kills)]) + 480
 
     def _is_quiet(self):
         return not (
