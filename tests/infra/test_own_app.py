@@ -8,6 +8,8 @@ import pytest
 from tests.infra.stages import CASES_ONLY, synthesize
 from tests.support.manual import examples
 
+pytestmark = pytest.mark.packaging
+
 JOB, WHOLE_STACK, OWN_STACK = examples("adding-a-job.md", "python")
 (TABLE,) = examples("adding-a-job.md", "toml")
 

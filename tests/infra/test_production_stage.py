@@ -237,6 +237,7 @@ def test_a_team_that_wants_only_cases_needs_no_mysql(tmp_path):
     assert "no MySQL connections" in stage.printed
 
 
+@pytest.mark.packaging
 def test_a_clone_synthesizes_a_local_stage_that_no_real_account_would_take(tmp_path):
     done = cdk(ROOT, "synth", "--quiet", f"--output={tmp_path}")
 
