@@ -74,7 +74,8 @@ class Tally:
             _cells("---", "--:", "--:"),
         ]
         for job in dict.fromkeys(scenario.job for scenario in SCENARIOS.values()):
-            delays = (f"{self.recovery[job, kind]:.0f} s" for kind in ("claimed", "unclaimed"))
+            longest = (self.recovery[job, kind] for kind in ("claimed", "unclaimed"))
+            delays = (f"{seconds:,.0f} s" if seconds else "none seen" for seconds in longest)
             lines.append(_cells(f"`{job}`", *delays))
         return "\n".join(lines)
 

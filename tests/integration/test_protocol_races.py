@@ -32,26 +32,16 @@ def test_requests_dont_grow_on_a_warm_instance(world):
     assert {agent.count(b"circuit_breaker") for agent in agents} == {1}
 
 
-def test_an_outcome_outlives_a_blip_of_both_the_ledger_and_the_queue(world):
+@pytest.mark.parametrize("claim", ["confirmed", "unconfirmed"])
+def test_an_outcome_outlives_a_blip_of_both_the_ledger_and_the_queue(world, claim):
     def blip():
         world.faults.down("dynamodb", times=6)
         world.faults.down("sqs", times=1000)
 
-    world.faults.after("dynamodb.PutItem", blip, **CLAIM)
-    row = world.send_message()
-    world.work("message")
-    world.faults.heal()
-    world.run("message", 600)
-
-    assert (world.sent(), world.states("message")) == ([row], [State.DONE])
-
-
-def test_an_unconfirmed_claim_outlives_a_blip_of_both_the_ledger_and_the_queue(world):
-    def blip():
-        world.faults.down("dynamodb", times=5)
-        world.faults.down("sqs", times=1000)
-
-    world.faults.lose_reply("dynamodb.PutItem", meanwhile=blip)
+    if claim == "confirmed":
+        world.faults.after("dynamodb.PutItem", blip, **CLAIM)
+    else:
+        world.faults.lose_reply("dynamodb.PutItem", meanwhile=blip)
     row = world.send_message()
     world.work("message")
     world.faults.heal()
