@@ -23,6 +23,8 @@ SHAPES = {
 def add_record(rig, record, count, shape="usual"):
     name, altitude, taken, per_capture = SHAPES[shape]
     first = record * 10_000_000
+    # As on a database server: with the default 128 MB, large records would measure the disk.
+    rig.sql("SET GLOBAL innodb_buffer_pool_size = 3 * 1024 * 1024 * 1024")
     rig.sql("SET cte_max_recursion_depth = 10000000")
     rig.sql("INSERT IGNORE INTO teams (id, domain) VALUES (1, 'example.com')")
     rig.sql("INSERT IGNORE INTO capture_types VALUES (1, '360 video')")

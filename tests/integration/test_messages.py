@@ -165,6 +165,7 @@ def test_a_row_that_another_system_finished_isnt_sent(world, status):
     world.run("message", 200)
 
     assert (world.sent(), world.status(row)) == ([], status)
+    assert [line["message_id"] for line in world.events("set_aside")] == [row]
 
 
 def test_an_unknown_channel_or_a_huge_body_is_dead_with_the_reason(world):

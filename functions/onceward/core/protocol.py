@@ -89,6 +89,7 @@ def review(entry: Entry, task: Task, rules: Rules, now: float) -> Entry:
         return entry
     if entry.body is None:
         return end(entry, State.CANCELLED, "it was erased", now)
+    # A stop that was read before the latest trigger may no longer be true.
     if task.stop and not (entry.demand and entry.demand.latest + CLOCK_SKEW > task.stop.seen_at):
         return end(entry, task.stop.state, task.stop.reason, now)
     if task.expires_at is not None and now >= task.expires_at:

@@ -109,6 +109,8 @@ class Worker:
         else:
             entry = self._attempt(task, seen, expected, arrive, deadline)
         if entry is None:
+            reason = "its own record says that it isn't to run"
+            job.journal.write("set_aside", reason=reason, key=task.key, **task.ids, attempt=0)
             return None
         self._intake.refuse_conflicts(entry, arrivals)
         return _Result(arrivals, seen, entry)
