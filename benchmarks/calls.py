@@ -29,6 +29,7 @@ def measure(backends):
             for n in range(_JOBS):
                 add(n)
             world.faults.calls.clear()
+            world.logs.clear()
             units.total = 0
             world.drain(job)
             if job == "case":
@@ -36,10 +37,26 @@ def measure(backends):
             check(world.states(job) == ["done"] * _JOBS, f"a {job} didn't go well")
             writes = Counter(world.faults.calls)["dynamodb.PutItem"] / _JOBS
             path = f"A {job}: {writes:g} DynamoDB writes, {units.total / _JOBS:.0f} write units"
+            path += f", {len(json.dumps(world.logs)) / _JOBS:,.0f} bytes of log"
             target = "<= 1" if job == "message" else ""
             rows.append((path, "stock Powertools' 2 writes", writes / 2, target))
         each = (statements() - before - 1) / _JOBS
+        rows.append(_idle_minute(world))
     return [*rows, ("MySQL statements for a message, in full batches", "one", each, "<= 0.5")]
+
+
+def _idle_minute(world):
+    def minute():
+        world.clock.sleep(60)
+        world.faults.calls.clear()
+        for job in world.job_classes:
+            for task in ("sweep", "reprocess", *["dispatch"] * (job == "message")):
+                world.tick(job, task)
+        return Counter(call.partition(".")[0] for call in world.faults.calls)
+
+    _warming, calls = minute(), minute()
+    listed = ", ".join(f"{count} {service}" for service, count in sorted(calls.items()))
+    return f"Calls of the jobs' schedules in an idle minute: {listed}", "one", calls.total(), ""
 
 
 class _WriteUnits:

@@ -85,6 +85,4 @@ def _case(settings: Settings) -> JobSpec:
 
 
 def _secrets(*tables: Section) -> tuple[str, ...]:
-    return tuple(
-        value for table in tables for key, value in table if key.endswith("_secret") and value
-    )
+    return tuple(name for table in tables for name in table.secret_names)

@@ -52,7 +52,7 @@ class Rig(World):
         # The stand-ins answer at once or drop the connection, so no real timer has to cut one.
         timer = SimpleNamespace(start=lambda: None, cancel=lambda: None)
         replacements = {
-            "onceward.core.intake._POOL": SimpleNamespace(submit=lambda *a: pool().submit(*a)),
+            "onceward.core.batches._POOL": SimpleNamespace(submit=lambda *a: pool().submit(*a)),
             "onceward.core.queue.ThreadPoolExecutor": pool,
             "onceward.flush.upload.ThreadPoolExecutor": pool,
             "onceward.core.pacing.threading": locks,

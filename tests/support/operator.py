@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 from onceward.admin import handler
 from onceward.core import items
+from onceward.core.batches import chunks
 from onceward.core.entry import Entry, Event
-from onceward.core.sweep import chunks
 from onceward.settings import Settings
 from onceward_infra import names
 from onceward_infra.catalog import enabled_jobs

@@ -69,10 +69,10 @@ def test_tls_is_verified_and_its_failure_is_not_delivered(
 ):
     authority, server = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(name).configure_cert(server)
-    client = http._tls.__wrapped__()
+    client = http.public_context.__wrapped__()
     if trusted:
         authority.configure_trust(client)
-    monkeypatch.setattr(http, "_tls", lambda: client)
+    monkeypatch.setattr(http, "public_context", lambda: client)
     url, received = serve(lambda connection: connection.sendall(OK), server)
 
     assert isinstance(post(url), outcome)

@@ -7,13 +7,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from onceward.core.errors import OncewardError
 
-
-def expected_errors() -> tuple[type[Exception], ...]:
-    """Those whose text helps a person, and holds no secret and none of a user's text."""
-    # Not at the top: every worker loads this module, and Powertools' parameters are slow to load.
-    from aws_lambda_powertools.utilities.parameters.exceptions import GetParameterError
-
-    return OncewardError, BotoCoreError, ClientError, GetParameterError
+# Their text helps a person, and holds no secret and none of a user's text.
+EXPECTED_ERRORS = (OncewardError, BotoCoreError, ClientError)
 
 
 def answer(requests: Mapping[str, Callable[..., Any]], event: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,5 +16,5 @@ def answer(requests: Mapping[str, Callable[..., Any]], event: Mapping[str, Any])
         return {"error": f"the request is {name!r}, not one of {', '.join(requests)}"}
     try:
         return {"result": requests[name](**event.get("arguments", {}))}
-    except expected_errors() as error:
+    except EXPECTED_ERRORS as error:
         return {"error": str(error)}

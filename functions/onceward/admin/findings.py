@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from onceward.admin.dispatch import expected_errors
+from onceward.admin.dispatch import EXPECTED_ERRORS
 
 Level = Literal["ok", "skipped", "warning", "failed"]
 
@@ -35,7 +35,7 @@ class Check:
     def run(self) -> Finding:
         try:
             found = self.probe()
-        except expected_errors() as error:
+        except EXPECTED_ERRORS as error:
             return Finding(self.name, "failed", str(error) or type(error).__name__, self.fix)
         if isinstance(found, Doubt):
             return Finding(self.name, "warning", found.detail, found.fix)

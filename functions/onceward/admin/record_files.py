@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onceward.admin.dispatch import expected_errors
+from onceward.admin.dispatch import EXPECTED_ERRORS
 from onceward.core.runtime import Runtime
 from onceward.flush.buckets import OWN, Buckets
 from onceward.flush.settings import FlushSettings
@@ -19,7 +19,7 @@ def remove(runtime: Runtime, record_id: int) -> dict[str, Any]:
             target = buckets.target(region, record_id)
             if _remove(target):
                 removed.append(f"s3://{target.bucket}/{target.key}")
-        except expected_errors() as error:
+        except EXPECTED_ERRORS as error:
             left.append(f"any file in the bucket for {region or OWN}: {error}")
     return {"removed": removed, "left": left}
 

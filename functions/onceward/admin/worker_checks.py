@@ -5,22 +5,20 @@ A receiver gets a connection and nothing more.
 
 import json
 import socket
-import ssl
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-import certifi
-
 from onceward.admin.findings import Check, Doubt, Finding
 from onceward.cases.job import CaseJob
+from onceward.core.batches import concurrently
 from onceward.core.errors import SettingsError
-from onceward.core.intake import concurrently
 from onceward.core.job import Job
 from onceward.core.journal import describe
 from onceward.core.runtime import Runtime
+from onceward.core.tls import public_context
 from onceward.flush.buckets import OWN
 from onceward.flush.job import FlushJob
 from onceward.messages.job import MessageJob
@@ -78,8 +76,7 @@ def _reaching(name: str, url: str) -> Check:
         try:
             with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
                 if secure:
-                    context = ssl.create_default_context(cafile=certifi.where())
-                    context.wrap_socket(connection, server_hostname=host).close()
+                    public_context().wrap_socket(connection, server_hostname=host).close()
         except OSError as error:
             raise SettingsError(f"can't connect to {host}:{port}: {error}") from error
         return f"connected to {host}:{port}" + (", with a valid certificate" if secure else "")
@@ -113,7 +110,7 @@ def _channels(job: MessageJob) -> Iterator[Check]:
 
     for name, channel in job.settings.channels.items():
         yield _reaching(f"channel {name}", job.providers[name].url)
-        if secrets := [value for key, value in channel if key.endswith("_secret") and value]:
+        if secrets := channel.secret_names:
             fix = "Create or correct it in Secrets Manager, in the stage's region."
             yield Check(f"secrets of channel {name}", partial(credentials, name, secrets), fix)
 

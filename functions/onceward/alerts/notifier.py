@@ -12,14 +12,13 @@ from itertools import islice
 from onceward.alerts import notice
 from onceward.alerts.notice import Trouble
 from onceward.core import items, table
+from onceward.core.batches import chunks, concurrently
 from onceward.core.entry import Entry, State
 from onceward.core.errors import OncewardError
-from onceward.core.intake import concurrently
 from onceward.core.ledger import Ledger
 from onceward.core.metrics import Metric
 from onceward.core.runtime import Runtime
 from onceward.core.settings import DAY, WIND_DOWN_SECONDS, JobSettings
-from onceward.core.sweep import chunks
 
 # The heartbeat's dimensions.
 JOB = "all"

@@ -8,10 +8,10 @@ from onceward.cases.payload import CaseTrigger
 from onceward.cases.salesforce import Salesforce
 from onceward.cases.settings import CaseSettings, CaseTypeSettings, ConfirmationSettings
 from onceward.core import http
+from onceward.core.batches import concurrently
 from onceward.core.clock import utc
 from onceward.core.entry import Entry
 from onceward.core.errors import SettingsError
-from onceward.core.intake import concurrently
 from onceward.core.job import Attempt, Job, idempotency_key
 from onceward.core.ledger import contact_hash
 from onceward.core.outcomes import Finding, Found, Outcome, Rejected, Succeeded, Unseen

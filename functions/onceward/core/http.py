@@ -6,16 +6,13 @@ server had closed would blur it. Nothing is retried, and no redirect is followed
 """
 
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import certifi
 import requests
 from pydantic_core import from_json
 from requests.adapters import HTTPAdapter
@@ -24,6 +21,7 @@ from urllib3.util import Retry
 
 from onceward.core.job import Attempt
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Rejected, Succeeded
+from onceward.core.tls import public_context
 
 FORM = "application/x-www-form-urlencoded; charset=UTF-8"
 
@@ -98,12 +96,6 @@ def _text(response: requests.Response) -> str:
             return f"(the body broke off: {type(error).__name__})"
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    """Shared, because loading the authorities costs more than a handshake."""
-    return ssl.create_default_context(cafile=certifi.where())
-
-
 class _Exchange(HTTPAdapter):
     """An adapter for one request, which knows when its connection came up."""
 
@@ -117,7 +109,7 @@ class _Exchange(HTTPAdapter):
     def get_connection_with_tls_context(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         pool: Any = super().get_connection_with_tls_context(request, *args, **kwargs)
         if pool.scheme == "https":
-            pool.conn_kw["ssl_context"] = _tls()
+            pool.conn_kw["ssl_context"] = public_context()
         connection_class = pool.ConnectionCls
 
         def connect(**options: Any) -> Any:

@@ -1,25 +1,20 @@
 """From queue messages to tasks. The worker and the reprocessor both start here."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from onceward.core import payloads, protocol
+from onceward.core.batches import concurrently
 from onceward.core.entry import Entry, State
 from onceward.core.errors import InvalidBodyError
 from onceward.core.job import Job
 from onceward.core.queue import Outgoing, Received, Stamp
 from onceward.core.task import Again, Delivery, Invalid, Prepared, Skip, Task, Trigger
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 # With the job's name, well within DynamoDB's 1,024 bytes for an index key.
 _MAX_KEY_BYTES = 900
-# Threads are made on demand and kept, so a warm instance starts none.
-_POOL = ThreadPoolExecutor(10)
 
 
 @dataclass(frozen=True)
@@ -30,21 +25,6 @@ class Arrival:
     delivery: Delivery[Any]
     task: Task
     entry: Entry | None = None
-
-
-def concurrently(call: Callable[[T], R], values: Iterable[T]) -> list[R | Exception]:
-    """Call for each value at once. One call's error is its result, and spoils no other."""
-
-    def guarded(value: T) -> R | Exception:
-        try:
-            return call(value)
-        except Exception as error:  # noqa: BLE001 - every caller handles it
-            return error
-
-    futures = [_POOL.submit(guarded, value) for value in values]
-    for future in futures:
-        future.exception()  # Wait for them all, even if one was interrupted.
-    return [future.result() for future in futures]
 
 
 class Intake:

@@ -23,6 +23,10 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    @property
+    def secret_names(self) -> list[str]:
+        return [value for key, value in self if key.endswith("_secret") and value]
+
 
 def _inline(path: str, info: ValidationInfo) -> str:
     if info.context is None:  # In a function: the deploy has already put the text here.

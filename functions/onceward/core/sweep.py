@@ -5,28 +5,25 @@ is lost is simply sent again.
 """
 
 import logging
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from onceward.core import protocol
+from onceward.core.batches import chunks, concurrently
 from onceward.core.entry import Entry
 from onceward.core.errors import OncewardError
-from onceward.core.intake import concurrently
 from onceward.core.job import Job
 from onceward.core.metrics import Metric
 from onceward.core.queue import wake_up
 from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.switches import Switches
 
-T = TypeVar("T")
-
 # One period and a little: what falls due before the next sweep is sent now, with a delay.
 LOOK_AHEAD = 65
 # With this many messages on the queue, the last sweep's wake-ups may still be among them.
 BUSY_BACKLOG = 1000
+# Their keys fit in 8 KB of a URL, which is half of what Salesforce takes.
 _LOOK_UP_BATCH = 200
 
 
@@ -44,12 +41,6 @@ def sweep(job: Job[Any], deadline: float) -> None:
     finally:
         if job.looks_up:
             _look_up(job, stop_at)
-
-
-def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(values)
-    while chunk := list(islice(rest, size)):
-        yield chunk
 
 
 def _wake(job: Job[Any], stop_at: float) -> None:

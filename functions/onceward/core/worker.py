@@ -12,10 +12,11 @@ from functools import partial
 from typing import Any
 
 from onceward.core import backoff, protocol
+from onceward.core.batches import concurrently
 from onceward.core.entry import NEEDS_A_PERSON, Entry, State
 from onceward.core.errors import OncewardError
 from onceward.core.idempotency import LedgerStore, Step
-from onceward.core.intake import Arrival, Intake, concurrently
+from onceward.core.intake import Arrival, Intake
 from onceward.core.job import Job
 from onceward.core.journal import about, describe
 from onceward.core.metrics import Metric

@@ -6,9 +6,10 @@ A dead letter is deleted only once it is safe elsewhere: in the ledger, or back 
 from typing import Any
 
 from onceward.core import backoff, protocol
+from onceward.core.batches import concurrently
 from onceward.core.entry import Entry, State
 from onceward.core.errors import InvalidBodyError, NewerFormatError, OncewardError
-from onceward.core.intake import Arrival, Intake, concurrently, first_trigger
+from onceward.core.intake import Arrival, Intake, first_trigger
 from onceward.core.job import Job
 from onceward.core.journal import describe
 from onceward.core.metrics import Metric

@@ -3,12 +3,12 @@
 import json
 import ssl
 
-import certifi
 import pymysql
 from pymysql.constants import CLIENT, ER
 
 from onceward.core.errors import SettingsError
 from onceward.core.runtime import Runtime
+from onceward.core.tls import public_context
 from onceward.mysql.settings import DatabaseSettings
 
 # One second for row and metadata locks, where MySQL's defaults are 50 s and a year. Three tries
@@ -64,4 +64,4 @@ def _tls(settings: DatabaseSettings) -> ssl.SSLContext | None:
         return None
     if settings.ca_file:
         return ssl.create_default_context(cadata=settings.ca_file)
-    return ssl.create_default_context(cafile=certifi.where())
+    return public_context()

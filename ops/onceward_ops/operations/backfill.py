@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from onceward.core.batches import chunks
 from onceward.core.errors import EnqueueError
 from onceward.core.payloads import MAX_BODY_BYTES
 from onceward.core.queue import Outgoing, Stamp
 from onceward.core.settings import DAY
 from onceward.core.store import new_token
-from onceward.core.sweep import chunks
 from onceward_ops.operations.desk import Desk, RemoteJob, in_parallel
 
 # Lambda takes 6 MB, in which a body's JSON is escaped a second time.

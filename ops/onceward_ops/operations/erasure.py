@@ -10,10 +10,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from onceward.core import actions, table
+from onceward.core.batches import chunks
 from onceward.core.entry import FINISHED, Entry, Event, State
 from onceward.core.ledger import contact_hash
 from onceward.core.store import new_token
-from onceward.core.sweep import chunks
 from onceward_ops.operations import plans
 from onceward_ops.operations.desk import Desk, FunctionError, in_parallel
 from onceward_ops.operations.search import SearchError, business_id

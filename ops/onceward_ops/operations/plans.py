@@ -10,11 +10,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from onceward.core import actions
 from onceward.core.actions import Action
+from onceward.core.batches import chunks
 from onceward.core.entry import FINISHED, Entry, State
 from onceward.core.errors import OncewardError, RefusedError
 from onceward.core.queue import wake_up
 from onceward.core.store import new_token
-from onceward.core.sweep import chunks
 from onceward_ops.operations.desk import Desk, FunctionError, in_parallel
 from onceward_ops.operations.status import pause_notes
 

@@ -8,10 +8,10 @@ from datetime import datetime
 from itertools import chain, islice
 
 from onceward.core import table
+from onceward.core.batches import chunks
 from onceward.core.entry import Entry, State
 from onceward.core.errors import OncewardError
 from onceward.core.ledger import contact_hash
-from onceward.core.sweep import chunks
 from onceward_ops.operations.desk import Desk, in_parallel
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
