@@ -1,7 +1,10 @@
 """The construct that gives any job its queue, DLQ, worker, scheduler, schedules and alarms."""
 
+from typing import cast
+
 from aws_cdk import Duration
 from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
@@ -52,6 +55,9 @@ class JobConstruct(Construct):
             secrets=spec.worker_secrets,
             mysql_connections=settings.max_concurrency if spec.uses_database else 0,
         )
+        # A worker sends to its own queue, and limits each message's hops itself. Lambda counts by
+        # invocation, so it would take steady retries of different jobs for one loop.
+        cast("lambda_.CfnFunction", self.worker.node.default_child).recursive_loop = "Allow"
         self.worker.add_event_source_mapping(
             "Source",
             event_source_arn=self.queue.queue_arn,

@@ -95,7 +95,7 @@ def test_each_metric_behind_an_alarm_or_a_graph_is_emitted(world, alarms, widget
     world.enqueue("flush", record, record, {"record_id": heavy})
     world.enqueue("message", {"id": row})
     world.send_message(due_in=-60, expires_at=world.at(-1))
-    world.work("flush")
+    world.drain("flush")
     world.work("message")
     world.tick("case", "sweep")
     alerts.notify()

@@ -74,14 +74,14 @@ def test_a_failed_record_comes_back_and_then_waits_in_the_dlq(production, job):
     (source,) = (one for one in sources if one["FunctionName"] == {"Ref": f"{job}Worker"})
 
     assert source["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
-    assert source["ScalingConfig"] == {"MaximumConcurrency": 4 if job == "Flush" else 10}
+    assert source["ScalingConfig"] == {"MaximumConcurrency": 8 if job == "Flush" else 10}
     assert queue["VisibilityTimeout"] == 6 * worker["Timeout"]
     assert queue["RedrivePolicy"] == {
         "deadLetterTargetArn": {"Fn::GetAtt": [f"{job}Dlq", "Arn"]},
         "maxReceiveCount": 3,
     }
     assert queue["MessageRetentionPeriod"] < dlq["MessageRetentionPeriod"] == 14 * 86_400
-    assert "RecursiveLoop" not in worker
+    assert worker["RecursiveLoop"] == "Allow"
 
 
 def test_each_schedule_runs_its_task_with_retries_and_a_dlq(production):

@@ -117,3 +117,17 @@ def test_an_exhausted_quota_slows_the_look_ups(world):
 
     world.run("case", 180)
     assert world.states("case") == [State.DONE]
+
+
+def test_a_failed_description_repeats_nothing_and_hides_no_case(world, salesforce):
+    salesforce.reference_is_unique = True
+    salesforce.fail("drop", matching="lost", times=1)
+    world.standins.salesforce_api.fail(500, matching="describe")
+    world.enqueue("case", CASE, CASE | {"case_form": {"subject": "lost"}})
+    world.run("case", 200)
+    assert (sorted(world.states("case")), len(salesforce.requests)) == (["done", "submitted"], 2)
+    assert world.events("field_not_described")
+
+    world.standins.salesforce_api.heal()
+    world.run("case", 200)
+    assert (world.states("case"), len(salesforce.accepted)) == ([State.DONE] * 2, 2)

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -106,3 +107,11 @@ def test_an_error_doesnt_quote_a_users_text(world, database):
         database.execute(
             "UPDATE scheduled_messages SET idempotency_key = 'private' WHERE id = :id", id=row
         )
+
+
+def test_a_query_that_takes_too_long_is_stopped_at_the_server_and_not_repeated(world):
+    endless = "SELECT SUM(SLEEP(1)) FROM information_schema.collations"
+    with closing(Database.of(world.runtime(), 0.3)) as database:
+        with pytest.raises(DatabaseError, match="3024"):
+            database.stream(endless, list)
+        assert endless not in [query["Info"] for query in world.sql("SHOW FULL PROCESSLIST")]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from onceward.core.errors import EnqueueError
-from onceward.messages import dispatcher
+from onceward.messages import dispatcher, schema
 from tests.support.world import context
 
 
@@ -75,3 +75,14 @@ def test_finished_rows_are_deleted_after_their_retention(world):
 
     kept = [row["status"] for row in world.sql("SELECT status FROM scheduled_messages ORDER BY id")]
     assert kept == ["FAILED", "UNKNOWN", "SCHEDULED", "COMPLETED"]
+
+
+def test_migrating_adds_the_index_that_the_dispatcher_names(world):
+    world.sql(
+        "ALTER TABLE scheduled_messages "
+        "RENAME INDEX index_scheduled_messages_on_status_and_send_at TO theirs"
+    )
+    schema.migrate(world.job("message").database)
+
+    assert world.run("message", 1) == []
+    assert schema.pending(world.job("message").database) == []

@@ -29,7 +29,7 @@ def open_uploads(world):
 
 def test_a_request_behind_a_dead_workers_lease_runs_when_it_ends(world):
     record = world.add_record()
-    world.faults.crash("dynamodb.PutItem", applied=True)
+    world.faults.crash("dynamodb.PutItem", applied=True, matching="flush#running")
     request_flush(world, record, 10)
     request_flush(world, record, 280)
     assert world.file(record) is None
@@ -165,3 +165,19 @@ def test_a_dead_region_doesnt_hold_up_the_others(world):
     assert state(world, near) == "fresh"
     assert sorted(world.states("flush")) == [State.DONE] + [State.WAITING] * 8
     assert any("breaker for far" in entry.reason for entry in world.entries("flush"))
+
+
+def test_a_missing_bucket_is_named_after_one_export(world):
+    world.configure("flush.buckets.gone", name="no-such-bucket", region="us-east-1")
+    request_flush(world, world.add_record(region="gone"))
+
+    assert "NoSuchBucket" in world.entry("flush").reason
+    assert world.faults.calls.count("s3.PutObject") == 1
+
+
+def test_long_exports_dont_use_up_each_others_time(world):
+    world.faults.before("s3.PutObject", lambda: world.clock.sleep(80), times=99)
+    world.enqueue("flush", *[{"record_id": world.add_record()} for _ in range(10)])
+    world.drain("flush")
+
+    assert [(e.state, e.attempts) for e in world.entries("flush")] == [(State.DONE, 1)] * 10

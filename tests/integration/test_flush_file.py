@@ -192,3 +192,13 @@ def test_a_trial_flush_writes_elsewhere_and_marks_nothing(world):
     assert (flush(world, record), world.run("flush", 61)) == (None, [])
     assert world.file(record, key=f"trial/{record}")
     assert world.row("records", record) == before
+
+
+def test_a_zero_date_is_null(world):
+    record = world.add_record(panos=0)
+    world.sql("SET sql_mode = ''")
+    for taken in ("0000-00-00", "2026-00-05", "2026-05-00"):
+        add_pano(world, record, captured_at=taken)
+
+    features = flush(world, record)["features"]
+    assert [feature["properties"]["captured_at"] for feature in features] == [None] * 3

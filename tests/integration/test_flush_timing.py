@@ -28,6 +28,7 @@ def starts(world):
 
 
 def test_a_thousand_requests_in_five_seconds_cause_at_most_three_exports(world, capsys):
+    world.configure("flush", batch_size=10)  # Only for speed. `make acceptance` has the default.
     record, began = world.add_record(), world.clock.now()
     for tenth in range(10):
         world.sql("UPDATE panos SET latitude = %s", tenth)
@@ -50,7 +51,9 @@ def test_a_change_during_a_flush_gets_one_more_flush(world, capsys):
     def change():
         world.sql("UPDATE panos SET latitude = 1")
         world.enqueue("flush", *[{"record_id": record}] * 3)
-        world.work("flush", instance=world.instance("flush"))
+        other = world.instance("flush")
+        while world.work("flush", instance=other):
+            pass
 
     world.faults.before("s3.PutObject", change)
     world.enqueue("flush", {"record_id": record})

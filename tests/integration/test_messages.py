@@ -285,3 +285,51 @@ def test_a_full_batch_costs_four_statements(world):
     before = questions()
     world.drain("message")
     assert questions() - before - 1 == 4
+
+
+@pytest.mark.parametrize("column", ["send_at", "expires_at", "created_at"])
+@pytest.mark.parametrize("status", ["SCHEDULED", "PROCESSING"])
+def test_a_zero_date_ends_its_own_row_and_spares_the_rest(world, column, status):
+    world.sql("SET sql_mode = ''")
+    odd = world.add_message(status=status, **{column: "0000-00-00 00:00:00"})
+    healthy = world.add_message(status=status)
+    assert world.run("message", 200) == []
+
+    assert (world.sent(), world.status(odd)) == ([healthy], "FAILED")
+    dead = [entry.reason for entry in world.entries("message") if entry.state is State.DEAD]
+    assert dead == [f"{column}: isn't a real time"]
+
+
+def test_a_null_body_in_a_teams_own_table_is_dead_and_says_so(world):
+    world.sql("ALTER TABLE scheduled_messages MODIFY body TEXT NULL")
+    row = world.add_message(body=None)
+    world.run("message", 1)
+
+    assert (world.status(row), world.entry("message").reason) == ("FAILED", "body: isn't text")
+
+
+def test_a_status_in_lower_case_means_the_same(world):
+    rows = [world.add_message(status=status) for status in ("scheduled", "queued", "processing")]
+    world.run("message", 200)
+
+    assert sorted(world.sent()) == rows
+
+
+def test_deleting_a_queued_row_troubles_nobody(world):
+    world.add_message(100)
+    world.run("message", 10)
+    world.sql("DELETE FROM scheduled_messages")
+    world.run("message", 400)
+
+    assert (world.sent(), world.entries("message")) == ([], [])
+
+
+def test_one_messages_own_trouble_doesnt_open_the_breaker(world):
+    world.standins.provider.fail(429, matching="throttled")
+    world.send_message(recipient="throttled")
+    world.run("message", 25)
+    assert len(world.standins.provider.requests) >= 5
+
+    healthy = world.send_message()
+    world.drain("message")
+    assert world.sent() == [healthy]

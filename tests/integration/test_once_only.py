@@ -210,7 +210,9 @@ def test_an_outcome_outlives_a_ledger_outage(world, outage):
 
 
 def test_a_claim_whose_reply_never_came_isnt_left_in_doubt(world):
-    world.faults.lose_reply("dynamodb.PutItem", meanwhile=lambda: world.faults.down("dynamodb"))
+    world.faults.lose_reply(
+        "dynamodb.PutItem", meanwhile=lambda: world.faults.down("dynamodb"), **CLAIM
+    )
     row = world.send_message()
     world.run("message", 600)
     assert world.sent() == []

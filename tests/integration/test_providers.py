@@ -175,3 +175,14 @@ def test_the_twilio_request_is_the_one_that_its_sdk_would_send(world, sender):
     )
     assert world.entry("message").receipt == "SM1"
     assert outcome(world, body="x" * 1601)[0] is State.DEAD
+
+
+def test_ses_gets_names_and_domains_in_ascii(ses):
+    ses.session.endpoints["sesv2"] = f"{ses.standins.url}/provider"
+    ses.configure("messages.channels.default", sender="서울 <us@bücher.example>")
+    outcome(ses, recipient="you@bücher.example")
+
+    email = json.loads(ses.standins.provider.requests[0].body)
+    assert email["FromEmailAddress"] == "=?utf-8?b?7ISc7Jq4?= <us@xn--bcher-kva.example>"
+    assert email["Destination"] == {"ToAddresses": ["you@xn--bcher-kva.example"]}
+    assert outcome(ses, recipient="민수@example.com")[0] is State.DEAD

@@ -9,7 +9,7 @@ from onceward.cases.payload import CaseTrigger
 from onceward.core.errors import InvalidBodyError
 from onceward.core.payloads import parse
 from onceward.flush.job import FlushRequest
-from onceward.messages.job import MessageId
+from onceward.messages.verdicts import MessageId
 from tests.support.world import CASE
 
 MODELS = {"flush": FlushRequest, "message": MessageId, "case": CaseTrigger}

@@ -11,7 +11,7 @@ from onceward.core import http
 from onceward.core.batches import concurrently
 from onceward.core.clock import utc
 from onceward.core.entry import Entry
-from onceward.core.errors import SettingsError
+from onceward.core.errors import OncewardError, SettingsError
 from onceward.core.job import Attempt, Job, idempotency_key
 from onceward.core.ledger import contact_hash
 from onceward.core.outcomes import Finding, Found, Outcome, Rejected, Succeeded, Unseen
@@ -68,18 +68,28 @@ class CaseJob(Job[CaseTrigger]):
         if self.salesforce is None:  # Confirmation was switched off after these were posted.
             return {entry.key: Unseen() for entry in entries}
         numbers = self.salesforce.case_numbers([idempotency_key(entry) for entry in entries])
+        unseen = [entry for entry in entries if idempotency_key(entry) not in numbers]
+        unique = any(not entry.acknowledged for entry in unseen) and self._is_unique(
+            self.salesforce
+        )
         findings: dict[str, Finding] = {}
         for entry in entries:
             if number := numbers.get(idempotency_key(entry)):
                 findings[entry.key] = Found(number)
                 continue
-            unique = not entry.acknowledged and self.salesforce.reference_field()["unique"] is True
             resend = self._type(str(entry.ids["case_type"])).on_unknown == "resend"
             findings[entry.key] = Unseen(unique, resend)
         return findings
 
     def receivers(self) -> list[str]:
         return [_RECEIVER]
+
+    def _is_unique(self, salesforce: Salesforce) -> bool:
+        try:
+            return salesforce.reference_field()["unique"] is True
+        except OncewardError as error:  # Nothing is repeated, and what was found still counts.
+            self.journal.failure("field_not_described", error)
+            return False
 
     def _task(self, delivery: Delivery[CaseTrigger]) -> Task:
         case = delivery.payload

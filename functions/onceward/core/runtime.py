@@ -63,9 +63,11 @@ class Runtime:
     def variable(self, name: str) -> str:
         return _require(self._variables, name)
 
-    def client(self, service: str, *, config: Config | None = None, **options: Any) -> Any:
+    def client(
+        self, service: str, *, config: Config | None = None, purpose: str = "", **options: Any
+    ) -> Any:
         """A client shared by all threads. The session that makes them isn't safe in threads."""
-        name = f"{service} {options}"
+        name = f"{service} {purpose} {options}"
         with self._lock:
             if name not in self._clients:
                 merged = _CLIENT_CONFIG.merge(config) if config else _CLIENT_CONFIG

@@ -73,7 +73,7 @@ class JobSettings(Section):
     give_up_after_seconds: int = Field(default=3 * DAY, ge=1, le=13 * DAY)
     # Duplicates are recognised for this long. It must outlast a DLQ's 14 days.
     retention_days: int = Field(default=30, ge=15)
-    # Failures in a row, on one instance, that open a receiver's circuit breaker.
+    # Jobs that fail in a row, on one instance, that open a receiver's circuit breaker.
     breaker_failures: int = Field(default=5, ge=1)
     breaker_recovery_seconds: int = Field(default=30, ge=1)
 

@@ -27,7 +27,7 @@ class _ReceiverFailedError(Exception):
     pass
 
 
-class _NothingSentError(Exception):
+class _NoNewsError(Exception):
     pass
 
 
@@ -67,21 +67,22 @@ class Switches:
         self._read_at = 0
 
     def open_breakers(self) -> list[str]:
-        return [
-            receiver
-            for receiver in self._job.receivers()
-            if self._breakers.get_state(self._name(receiver)).state != CircuitState.CLOSED
-        ]
+        return [receiver for receiver in self._job.receivers() if self._is_open(receiver)]
 
-    def through_breaker(self, receiver: str, attempt: Callable[[], Report | None]) -> bool:
+    def through_breaker(
+        self, receiver: str, attempt: Callable[[], Report | None], *, retry: bool
+    ) -> bool:
         """Make the attempt and return True, unless the receiver's breaker is open."""
 
         def counted() -> None:
             report = attempt()
             if report is None:  # A duplicate says nothing of the receiver's health.
-                raise _NothingSentError
+                raise _NoNewsError
             if isinstance(report.outcome, NotDelivered | MaybeDelivered):
-                raise _ReceiverFailedError
+                # It takes several jobs to open it: one job's retries may be that job's own trouble.
+                raise (
+                    _NoNewsError if retry and not self._is_open(receiver) else _ReceiverFailedError
+                )
 
         breaker = circuit_breaker(
             name=self._name(receiver), persistence_store=self._breakers, config=self._config
@@ -90,9 +91,12 @@ class Switches:
             breaker(counted)()
         except CircuitBreakerOpenError:
             return False
-        except (_ReceiverFailedError, _NothingSentError):
+        except (_ReceiverFailedError, _NoNewsError):
             return True
         return True
+
+    def _is_open(self, receiver: str) -> bool:
+        return self._breakers.get_state(self._name(receiver)).state != CircuitState.CLOSED
 
     def _name(self, receiver: str) -> str:
         return f"breaker#{self._job.runtime.settings['stage']}#{self._job.name}#{receiver}"

@@ -9,7 +9,7 @@ from onceward.core.outcomes import Report
 
 P = TypeVar("P")
 
-# Lambda drops the 16th invocation in a chain of messages, and the producer may have used a few.
+# How often a message may lead straight to another. After that, the sweep takes over.
 MAX_HOPS = 10
 
 

@@ -143,7 +143,7 @@ class Worker:
             store.run(credentials)
             return store.report
 
-        if not self._switches.through_breaker(terms.receiver, attempt):
+        if not self._switches.through_breaker(terms.receiver, attempt, retry=expected.failures > 0):
             job.runtime.metrics.add(Metric.BREAKER_HOLDS)
             return trouble(f"the circuit breaker for {terms.receiver} is open")
         if store.report:

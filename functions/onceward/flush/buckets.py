@@ -20,6 +20,8 @@ _CONFIG = Config(
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+# botocore applies the connect timeout to each write of a body too.
+_UPLOADING = _CONFIG.merge(Config(connect_timeout=15))
 
 
 class Buckets:
@@ -38,7 +40,9 @@ class Buckets:
             options["aws_access_key_id"] = keys["access_key_id"]
             options["aws_secret_access_key"] = keys["secret_access_key"]
         key = self._settings.object_key.replace("{record_id}", str(record_id))
-        return Target(self._runtime.client("s3", config=_CONFIG, **options), bucket.name, key)
+        client = self._runtime.client("s3", config=_CONFIG, **options)
+        uploader = self._runtime.client("s3", config=_UPLOADING, purpose="uploads", **options)
+        return Target(client, uploader, bucket.name, key)
 
     def headers(self, storage_region: str | None) -> dict[str, Any]:
         headers = {"ContentType": self._settings.content_type}

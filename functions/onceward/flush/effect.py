@@ -54,7 +54,10 @@ class Flush:
         # Without a mark of its own from before the snapshot, it may not write `fresh`.
         now = to_datetime(clock.now())
         updated = self._mark(
-            self._settings.sql.mark_fresh, 3, mark=mark if marked else None, now=now
+            self._settings.sql.mark_fresh,
+            3 if marked else 1,
+            mark=mark if marked else None,
+            now=now,
         )
         for metric, value in {
             Metric.FLUSHES: 1,

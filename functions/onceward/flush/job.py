@@ -14,6 +14,7 @@ from onceward.core.metrics import Metric
 from onceward.core.outcomes import NotDelivered, Outcome
 from onceward.core.payloads import Payload, RowId
 from onceward.core.runtime import Runtime
+from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.task import Again, Delivery, Prepared, Stop, Task, Terms
 from onceward.flush.buckets import OWN, Buckets
 from onceward.flush.effect import Flush
@@ -45,7 +46,9 @@ class FlushJob(Job[FlushRequest]):
         super().__init__(runtime, self.settings)
         self.rules = replace(self.rules, min_interval=self.settings.min_interval_seconds)
         self._usual_seconds = self.settings.function_timeout_seconds / 3
-        self.database = Database.of(runtime, read_timeout=self._usual_seconds)
+        self.database = Database.of(
+            runtime, self.settings.function_timeout_seconds - WIND_DOWN_SECONDS
+        )
         self.buckets = Buckets(runtime, self.settings)
         self._heavy = {domain.casefold() for domain in self.settings.heavy_team_domains}
 

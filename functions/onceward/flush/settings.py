@@ -41,7 +41,9 @@ class FlushSettings(JobSettings):
     function_timeout_seconds: int = Field(default=300, ge=20, le=900)
     # 1,769 MB buys one whole core, which the export keeps busy.
     memory_mb: int = Field(default=1769, ge=128, le=10_240)
-    max_concurrency: int = Field(default=4, ge=2, le=1000)
+    max_concurrency: int = Field(default=8, ge=2, le=1000)
+    # Exports take turns on the instance's one connection, so a long one would hold up its batch.
+    batch_size: int = Field(default=1, ge=1, le=10)
     # Parts wait on disk when S3 is slower than MySQL, so this bounds the largest file.
     disk_mb: int = Field(default=4096, ge=512, le=10_240)
 

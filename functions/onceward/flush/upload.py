@@ -23,7 +23,9 @@ class RacedError(Exception):
 
 @dataclass(frozen=True)
 class Target:
+    # For small requests, and for uploads.
     client: "S3Client"
+    uploader: "S3Client"
     bucket: str
     key: str
 
@@ -70,7 +72,7 @@ class Upload:
             part.result(seconds)
 
     def commit(self) -> None:
-        client, conditions = self._target.client, {**self._target.address, **self._fence}
+        client, conditions = self._target.uploader, {**self._target.address, **self._fence}
         try:
             if self._upload_id is None:
                 client.put_object(Body=b"".join(self._chunks), **conditions, **self._headers)
@@ -81,7 +83,7 @@ class Upload:
                     **conditions,
                 )
         except ClientError as error:
-            if _status(error) in _RACED:
+            if _status(error) in _RACED and error.response["Error"]["Code"] != "NoSuchBucket":
                 raise RacedError from error
             raise
         self._upload_id = None
@@ -124,7 +126,7 @@ class Upload:
         with file:
             # As bytes, so that hashing and sending each release the GIL once, not every 8 KB.
             body = file.read()
-        part = self._target.client.upload_part(
+        part = self._target.uploader.upload_part(
             UploadId=upload_id.result(), PartNumber=number, Body=body, **self._target.address
         )
         return {"PartNumber": number, "ETag": part["ETag"]}

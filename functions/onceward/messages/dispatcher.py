@@ -23,6 +23,8 @@ HORIZON = 180
 # A row that is still QUEUED or PROCESSING this long after its time may have lost its message.
 _OVERDUE = 90
 _PAGE = 500
+# Marks an id whose row was seen committed.
+SOURCE = "dispatcher"
 
 
 def reminder(row: Row, now: float) -> Outgoing:
@@ -30,7 +32,7 @@ def reminder(row: Row, now: float) -> Outgoing:
     delay = math.floor(to_seconds(row["send_at"]) - now)
     # A group id is printable ASCII, and a channel's name needn't be.
     return Outgoing(
-        json.dumps({"id": row["id"]}),
+        json.dumps({"id": row["id"], "source": SOURCE}),
         delay=delay,
         group=row["channel"].encode().hex()[:128] or None,
     )

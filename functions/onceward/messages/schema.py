@@ -4,6 +4,8 @@ from onceward.mysql.database import Database
 
 # The columns that aren't public. A table that was made from the public ones alone lacks them.
 _PRIVATE = {"request_digest": "CHAR(64) CHARACTER SET ascii NULL"}
+# The dispatcher asks for it by name.
+_INDEX = "index_scheduled_messages_on_status_and_send_at"
 _PRIVATE_DDL = ",\n  ".join(f"{name} {kind}" for name, kind in _PRIVATE.items())
 
 # For a database that has no such table yet.
@@ -22,7 +24,7 @@ CREATE TABLE IF NOT EXISTS scheduled_messages (
   sent_at DATETIME(6) NULL,
   created_at DATETIME(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6),
   {_PRIVATE_DDL},
-  KEY index_scheduled_messages_on_status_and_send_at (status, send_at)
+  KEY {_INDEX} (status, send_at)
 ) DEFAULT CHARSET = utf8mb4""",
 )
 
@@ -35,11 +37,14 @@ def pending(database: Database) -> list[str]:
     )
     if not (present := {column["name"] for column in columns}):
         return list(DDL)
-    return [
+    statements = [
         f"ALTER TABLE scheduled_messages ADD COLUMN {name} {kind}"
         for name, kind in _PRIVATE.items()
         if name not in present
     ]
+    if not database.rows("SHOW INDEX FROM scheduled_messages WHERE Key_name = :name", name=_INDEX):
+        statements.append(f"ALTER TABLE scheduled_messages ADD KEY {_INDEX} (status, send_at)")
+    return statements
 
 
 def migrate(database: Database) -> None:

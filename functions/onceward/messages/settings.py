@@ -117,7 +117,7 @@ class MessageSettings(JobSettings):
     @field_validator("statuses")
     @classmethod
     def _statuses_differ(cls, names: dict[Status, str | int]) -> dict[Status, str | int]:
-        if len({names.get(status, status.value) for status in Status}) < len(Status):
+        if len({str(names.get(status, status)).casefold() for status in Status}) < len(Status):
             raise ValueError("each status needs a value of its own")
         return names
 

@@ -13,6 +13,13 @@ from onceward.mysql.database import Database, LockedError, Row, Session, to_date
 MAX_BODY_BYTES = 1024 * 1024
 NOT_STARTED = frozenset({Status.SCHEDULED, Status.QUEUED})
 _UNSETTLED = frozenset({Status.FAILED, Status.UNKNOWN})
+# Column -> its type, that in words, and what to read instead of a value of another type.
+_COLUMNS: dict[str, tuple[Any, str, Any]] = {
+    **dict.fromkeys(("channel", "recipient", "body"), (str, "text", "")),
+    **dict.fromkeys(("send_at", "created_at"), (datetime, "a real time", to_datetime(0))),
+    "subject": (str | None, "text", None),
+    "expires_at": (datetime | None, "a real time", None),
+}
 _SHARED_SECONDS = 2
 _OPEN = NOT_STARTED | _UNSETTLED | {Status.PROCESSING}
 
@@ -41,6 +48,8 @@ class Message:
     # None for a status of the application's own, such as a draft.
     status: Status | None
     created_at: datetime
+    # What makes it unfit to send, such as MySQL's zero date.
+    flaw: str | None
 
 
 def key_of(row_id: int, created_at: datetime) -> str:
@@ -53,7 +62,7 @@ class MessageTable:
         self.database = database
         self.sql = settings.sql
         self._theirs = {status: settings.statuses.get(status, status.value) for status in Status}
-        self._ours = {name: status for status, name in self._theirs.items()}
+        self._ours = {str(name).casefold(): status for status, name in self._theirs.items()}
 
     def load(self, ids: Iterable[int]) -> dict[int, Message]:
         rows = self.database.rows(self.sql.rows, ids=sorted(set(ids)))
@@ -67,7 +76,7 @@ class MessageTable:
             if rows:
                 queued = self._transition(Status.QUEUED, [Status.SCHEDULED])
                 session.execute(self.sql.move, ids=[row["id"] for row in rows], **queued)
-            return rows
+            return [self._read(row) for row in rows]
 
         return self.database.transaction(take)
 
@@ -131,7 +140,13 @@ class MessageTable:
         return set(ids) - set(free)
 
     def _read(self, row: Row) -> Row:
-        return {**row, "status": self._ours.get(row["status"])}
+        """One odd row must not fail the rest, so it is marked here and ends `dead` later."""
+        flaw = None
+        for name, (kinds, wanted, stand_in) in _COLUMNS.items():
+            if name in row and not isinstance(row[name], kinds):
+                row, flaw = row | {name: stand_in}, f"{name}: isn't {wanted}"
+        # MySQL compares statuses without regard to case.
+        return row | {"status": self._ours.get(str(row.get("status")).casefold()), "flaw": flaw}
 
     def _transition(
         self, status: Status, previous: Iterable[Status], sent_at: float | None = None

@@ -49,9 +49,10 @@ def _connect(runtime: Runtime, read_timeout: float, *, fresh: bool) -> pymysql.C
         charset="utf8mb4",
         autocommit=True,
         client_flag=CLIENT.FOUND_ROWS,
-        init_command=_SESSION,
+        # The server gives up on a query just before we would, so none runs on with no reader.
+        init_command=f"{_SESSION}, max_execution_time = {int(read_timeout * 1000)}",
         connect_timeout=2,
-        read_timeout=read_timeout,
+        read_timeout=read_timeout + 1,
         write_timeout=10,
         ssl=_tls(settings),
         ssl_disabled=not settings.tls,

@@ -9,7 +9,10 @@ SELECT CONCAT(
   ), 'null'),
   ',"properties":{"name":', IFNULL(JSON_QUOTE(CONVERT(panos.name USING utf8mb4)), 'null'),
   ',"heading":', IFNULL(CONCAT(panos.heading), 'null'),
-  ',"captured_at":', IFNULL(DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%fZ"'), 'null'),
+  ',"captured_at":', IF(
+    DAY(panos.captured_at) AND MONTH(panos.captured_at),  -- Neither NULL nor a zero date.
+    DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%fZ"'), 'null'
+  ),
   ',"capture_id":', captures.id,
   ',"capture_name":', IFNULL(JSON_QUOTE(CONVERT(captures.name USING utf8mb4)), 'null'),
   ',"capture_type":', IFNULL(JSON_QUOTE(CONVERT(capture_types.name USING utf8mb4)), 'null'),

@@ -6,9 +6,11 @@ request that failed had left.
 
 import json
 import re
+from email.utils import formataddr, parseaddr
 from functools import cached_property
 from typing import Any
 
+import idna
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 
@@ -57,10 +59,15 @@ class Ses:
     def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
         if not _ONE_ADDRESS.fullmatch(message.recipient):
             return Rejected("recipient: isn't one e-mail address")
+        name, sender = parseaddr(self._channel.sender)
+        try:
+            recipient = _in_ascii(message.recipient)
+        except UnicodeError:
+            return Rejected("recipient: isn't an address that SES can send to")
         subject = " ".join((message.subject or "").split())  # A line break would start a header.
         email: dict[str, Any] = {
-            "FromEmailAddress": self._channel.sender,
-            "Destination": {"ToAddresses": [message.recipient]},
+            "FromEmailAddress": formataddr((name, _in_ascii(sender))),
+            "Destination": {"ToAddresses": [recipient]},
             "Content": {
                 "Simple": {
                     "Subject": {"Data": subject, "Charset": "UTF-8"},
@@ -83,3 +90,11 @@ class Ses:
         if error in _PASSING:
             return reply.turned_away(error)
         return reply.outcome(receipt=reply.field("MessageId"))
+
+
+def _in_ascii(address: str) -> str:
+    """SES takes a domain in Punycode, and nothing but ASCII before the @."""
+    if address.isascii():
+        return address
+    user, _, domain = address.rpartition("@")
+    return (user.encode("ascii") + b"@" + idna.encode(domain, uts46=True)).decode()
