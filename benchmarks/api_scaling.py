@@ -37,7 +37,7 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
                 raise RuntimeError(f"{shape}: the table holds {stored['n']} of the messages")
         small, large = (statistics.median(times) for times in zip(*rounds, strict=True))
         path = f"API, time for a POST of {_LARGE:,} {shape}"
-        results.append((path, f"A POST of {_SMALL}", large / small, "At most 10x"))
+        results.append((path, f"A POST of {_SMALL}", large / small, "<= 10"))
     return results
 
 

@@ -53,7 +53,7 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
             rows += [
                 (path, f"With {_SMALL:,}", seconds / small[name], "<= 10"),
                 (path, "One second", seconds, "<= 1"),
-                (f"{name}, the emulator's index scan", "That whole time", scan / seconds, "None"),
+                (f"{name}, the emulator's index scan", "That whole time", scan / seconds, ""),
             ]
     command = [Path(sys.executable).with_name("onceward"), "--help"]
     helped = _median(lambda: subprocess.run(command, capture_output=True, check=True).stdout)

@@ -202,3 +202,12 @@ def test_a_zero_date_is_null(world):
 
     features = flush(world, record)["features"]
     assert [feature["properties"]["captured_at"] for feature in features] == [None] * 3
+
+
+@pytest.mark.parametrize(("charset", "name"), [("latin1", "Café"), ("euckr", "서울")])
+def test_a_table_in_another_character_set_gives_utf8(world, charset, name):
+    world.sql(f"ALTER TABLE panos CONVERT TO CHARACTER SET {charset}")
+    record = world.add_record(panos=0)
+    add_pano(world, record, name=name)
+
+    assert flush(world, record)["features"][0]["properties"]["name"] == name

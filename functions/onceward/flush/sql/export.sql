@@ -1,21 +1,22 @@
--- One Feature a row. CONCAT is a fifth faster than JSON_OBJECT, and an aggregate would truncate.
+-- One Feature a row. CONCAT is faster than JSON_OBJECT, and an aggregate would truncate.
+-- `_binary` spares it any work on character sets; JSON_QUOTE has already made each name UTF-8.
 -- STRAIGHT_JOIN starts from the panos' index, which is in id order, so that nothing is sorted.
 -- Without FORCE INDEX, a small table gets a hash join, which loses that order.
 SELECT CONCAT(
-  '{"type":"Feature","id":', panos.id,
+  _binary'{"type":"Feature","id":', panos.id,
   ',"geometry":', IFNULL(CONCAT(
-    '{"type":"Point","coordinates":[', panos.longitude, ',', panos.latitude,
-    IFNULL(CONCAT(',', panos.altitude), ''), ']}'
+    _binary'{"type":"Point","coordinates":[', panos.longitude, ',', panos.latitude,
+    IFNULL(CONCAT(_binary',', panos.altitude), ''), ']}'
   ), 'null'),
-  ',"properties":{"name":', IFNULL(JSON_QUOTE(CONVERT(panos.name USING utf8mb4)), 'null'),
-  ',"heading":', IFNULL(CONCAT(panos.heading), 'null'),
+  ',"properties":{"name":', IFNULL(JSON_QUOTE(panos.name), 'null'),
+  ',"heading":', IFNULL(panos.heading, _binary'null'),
   ',"captured_at":', IF(
     DAY(panos.captured_at) AND MONTH(panos.captured_at),  -- Neither NULL nor a zero date.
     DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%fZ"'), 'null'
   ),
   ',"capture_id":', captures.id,
-  ',"capture_name":', IFNULL(JSON_QUOTE(CONVERT(captures.name USING utf8mb4)), 'null'),
-  ',"capture_type":', IFNULL(JSON_QUOTE(CONVERT(capture_types.name USING utf8mb4)), 'null'),
+  ',"capture_name":', IFNULL(JSON_QUOTE(captures.name), 'null'),
+  ',"capture_type":', IFNULL(JSON_QUOTE(capture_types.name), 'null'),
   '}}'
 )
 FROM panos
