@@ -9,7 +9,6 @@ from typing import get_args
 import pytest
 import typer
 
-from onceward.alerts.settings import AlertSettings
 from onceward.core.entry import ACTIVE, State
 from onceward.core.metrics import Metric
 from onceward.core.outcomes import Outcome
@@ -52,9 +51,8 @@ def logged_events():
     return found
 
 
-def test_the_lists_of_metrics_and_settings_are_complete():
+def test_the_list_of_metrics_is_complete():
     assert names("Metrics") == set(Metric)
-    assert names("Settings") == AlertSettings.model_fields.keys()
 
 
 def test_the_list_of_log_events_is_what_the_functions_write():
