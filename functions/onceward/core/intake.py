@@ -167,11 +167,16 @@ class Intake:
         )
 
 
-def first_trigger(message: Received) -> Trigger:
+def readable_stamp(message: Received) -> Stamp:
+    """The message's stamp, or a blank for a garbled one, which `Intake.take` refuses by name."""
     try:
-        stamp = message.stamp()
-    except InvalidBodyError:  # That message is refused, and this dates the refusal.
-        stamp = Stamp()
+        return message.stamp()
+    except InvalidBodyError:
+        return Stamp()
+
+
+def first_trigger(message: Received) -> Trigger:
+    stamp = readable_stamp(message)
     return Trigger(stamp.at or message.sent_at, stamp.ref or message.id)
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from onceward.core import backoff, protocol
 from onceward.core.batches import concurrently
 from onceward.core.entry import Entry, State
-from onceward.core.errors import InvalidBodyError, NewerFormatError, OncewardError
-from onceward.core.intake import Arrival, Intake, first_trigger
+from onceward.core.errors import NewerFormatError, OncewardError
+from onceward.core.intake import Arrival, Intake, first_trigger, readable_stamp
 from onceward.core.job import Job
 from onceward.core.journal import describe
 from onceward.core.metrics import Metric
-from onceward.core.queue import Received, Stamp, wake_up
+from onceward.core.queue import Received, wake_up
 from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.sweep import LOOK_AHEAD
 
@@ -41,7 +41,7 @@ class _Batch:
 
     def settle(self, messages: list[Received]) -> list[Received]:
         """Returns the messages that may be deleted."""
-        triggers = [message for message in messages if _stamp(message).key is None]
+        triggers = [message for message in messages if readable_stamp(message).key is None]
         arrivals, failed = self._intake.take(triggers, starting=False, deadline=self._stop_at)
         known = {arrival.message: arrival for arrival in arrivals}
         errors = dict(failed)
@@ -107,10 +107,3 @@ class _Batch:
             self._intake.refuse(message, f"gave up: {describe(error)}")
         else:
             self._intake.requeue(message, backoff.by_age(age), hops=0)
-
-
-def _stamp(message: Received) -> Stamp:
-    try:
-        return message.stamp()
-    except InvalidBodyError:  # The intake refuses it, with the reason.
-        return Stamp()
