@@ -62,7 +62,7 @@ def _problem(detail: ErrorDetails, key: _Key, known: list[_Key]) -> str:
     if detail["type"] == "extra_forbidden":
         return f"unknown key; {_suggestion(key, known)}"
     if detail["type"] == "union_tag_invalid":
-        return "{discriminator} must be one of {expected_tags}".format_map(detail["ctx"])
+        return "'provider' must be one of {expected_tags}".format_map(detail["ctx"])
     message = _WORDING.get(detail["type"], detail["msg"])
     return message.removeprefix("Value error, ").replace("Input should", "must")
 

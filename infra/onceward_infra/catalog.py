@@ -71,6 +71,7 @@ def all_jobs(settings: Settings) -> list[JobSpec]:
             uses_database=own.uses_database,
             worker=access,
             scheduler=access,
+            classes={f"jobs.{name}.handler": own.handler},
             variables=own.environment,
             # The class may choose any timeout, so only the shortest one can be assumed here.
             attempt_seconds=1,

@@ -20,7 +20,7 @@ _ANSWER: TypeAdapter[JobDescription | Unusable] = TypeAdapter(JobDescription | U
 
 def inspect(settings: Settings, folder: Path) -> dict[str, JobDescription]:
     """Describe each class that the settings name, or refuse the stage, naming every mistake."""
-    own = [spec for name, spec in enabled_jobs(settings).items() if name in settings.jobs]
+    own = [spec for spec in enabled_jobs(settings).values() if spec.needs.classes]
     if not own:
         return {}
     with bundle.unpacked(settings, folder) as (code, libraries):
@@ -29,8 +29,8 @@ def inspect(settings: Settings, folder: Path) -> dict[str, JobDescription]:
     problems: list[tuple[str, str]] = []
     for spec, answer in zip(own, answers, strict=True):
         if isinstance(answer, Unusable):
-            problems.append((f"jobs.{spec.name}.handler", answer.problem))
-        else:
+            problems.append((", ".join(spec.needs.classes), answer.problem))
+        elif spec.name in settings.jobs:  # A built-in job need only start with the team's classes.
             descriptions[spec.name] = answer
             problems += _disagreements(spec, answer)
     if problems:

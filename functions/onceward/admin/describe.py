@@ -19,7 +19,7 @@ from onceward.core.job import Job
 from onceward.core.needs import NarrowGrant
 from onceward.core.payloads import Payload, Tick
 from onceward.core.runtime import Runtime
-from onceward.errors import SettingsError
+from onceward.errors import NotReadyError, SettingsError
 
 _NETWORK_EVENTS = {"socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"}
 
@@ -74,7 +74,8 @@ def _describe_class(
         schedules = tuple(job_class(runtime).schedules())
     except Exception as error:  # noqa: BLE001 - the synth reports it
         # Its constructor may need a service, or a variable that the team's CDK app adds later.
-        if not (offline.refused or isinstance(error, SettingsError | KeyError)):
+        may_heal = SettingsError | KeyError if table else NotReadyError
+        if not (offline.refused or isinstance(error, may_heal)):
             return Unusable(problem=f"{path} can't start: {_explain(error)}")
     return JobDescription(
         name=job_class.name,

@@ -71,6 +71,8 @@ class Needs:
     scheduler: Access = Access()
     # The function that serves a person's commands, such as `erase`.
     admin: Access = Access()
+    # The team's own classes that it loads, as `module:Class`, by the key that names each.
+    classes: Mapping[str, str] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
     disk_mb: int | None = None
     # The least time that an attempt needs. The function's timeout must leave room for it.

@@ -15,6 +15,7 @@ from uv import find_uv_bin
 from onceward.errors import SettingsError
 from onceward.settings import Settings
 from onceward_infra.bundling import programs
+from onceward_infra.catalog import enabled_jobs
 
 SETTINGS_FILE = "settings.json"
 _LOCK = Path(__file__).with_name("bundle.lock")
@@ -49,7 +50,7 @@ def unpacked(settings: Settings, folder: Path) -> Iterator[tuple[Path, Path]]:
 
 @contextmanager
 def _code(settings: Settings, folder: Path, libraries: Path) -> Iterator[Path]:
-    """A temporary folder with onceward, the team's own jobs and the settings."""
+    """A temporary folder with onceward, the team's own code and the settings."""
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch).resolve()
         shutil.copytree(str(files("onceward")), code / "onceward", ignore=_NOT_CODE)
@@ -66,15 +67,14 @@ def _code(settings: Settings, folder: Path, libraries: Path) -> Iterator[Path]:
 
 def _own_code(settings: Settings, folder: Path, taken: set[str]) -> set[Path]:
     sources = set()
-    for name, job in settings.jobs.items():
-        if not job.enabled:
-            continue
-        top = job.handler.partition(":")[0].partition(".")[0]
+    named = (each for job in enabled_jobs(settings).values() for each in job.needs.classes.items())
+    for key, path in named:
+        top = path.partition(":")[0].partition(".")[0]
         found = [path for path in (folder / f"{top}.py", folder / top) if path.exists()]
         if found and top in taken:
-            raise SettingsError(f"jobs.{name}.handler: rename {top}, a library's name too")
+            raise SettingsError(f"{key}: rename {top}, a library's name too")
         if not found and top not in taken:
-            raise SettingsError(f"jobs.{name}.handler: {folder} has no {top}.py or {top}/")
+            raise SettingsError(f"{key}: {folder} has no {top}.py or {top}/")
         sources.update(found[:1])
     return sources
 

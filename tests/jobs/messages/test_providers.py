@@ -47,6 +47,18 @@ def test_a_webhooks_status_decides_the_outcome(world, statuses, state):
     assert len(world.standins.provider.requests) == len(statuses)
 
 
+def test_a_webhook_that_reports_failure_inside_a_200_is_believed(world):
+    world.configure("messages.channels.default", success_field="header.isSuccessful")
+    for body, state in {
+        '{"header": {"isSuccessful": true}}': State.DONE,
+        '{"header": {"isSuccessful": false}}': State.DEAD,
+        '{"header": {"isSuccessful": "true"}}': State.UNKNOWN,
+        "<h1>Welcome</h1>": State.UNKNOWN,
+    }.items():
+        world.standins.provider.fail(200, times=1, body=body)
+        assert outcome(world)[0] == state
+
+
 def test_a_message_waits_while_its_webhook_has_moved(world):
     world.standins.provider.fail(308, times=1, headers={"Location": "/provider/v2?key=SECRET"})
     assert outcome(world) == (State.WAITING, f"HTTP 308 to {world.standins.url}/provider/v2")

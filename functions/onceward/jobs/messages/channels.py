@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from onceward.core.hours import HoursText, SendingHours, ZoneName
 from onceward.core.settings import OnUnknown, Section, Url
@@ -10,6 +10,9 @@ from onceward.jobs.messages.addresses import Sender
 
 
 class ChannelSettings(Section):
+    """What every channel has. A key that ends in `_secret` names a secret in Secrets Manager."""
+
+    provider: str
     timeout_seconds: float = Field(default=10, gt=0)
     max_per_second: float | None = Field(default=None, gt=0)
     on_unknown: OnUnknown = "hold"
@@ -23,6 +26,10 @@ class ChannelSettings(Section):
         if self.sending_hours and not self.time_zone:
             raise ValueError('sending_hours needs a time_zone, such as "Asia/Seoul"')
         return self
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        return {key: name for key, name in self if key.endswith("_secret") and name}
 
     @property
     def hours(self) -> SendingHours | None:
@@ -40,6 +47,10 @@ class WebhookChannel(ChannelSettings):
     signing_secret: str | None = None
     # Holds the whole value of the Authorization header.
     authorization_secret: str | None = None
+    # For a receiver that reports failure inside a 2xx: the field of its JSON answer, such as
+    # "header.isSuccessful", and the value that means success.
+    success_field: str | None = None
+    success_value: bool | int | str = True
 
 
 class SesChannel(ChannelSettings):
@@ -65,12 +76,25 @@ class TwilioChannel(ChannelSettings):
     url: Url = "https://api.twilio.com"
 
 
-def _webhook_by_default(table: Any) -> Any:
-    return {"provider": "webhook", **table} if isinstance(table, dict) else table
+class OwnChannel(ChannelSettings):
+    """For a provider of the team's own, whose class checks the rest of the table."""
+
+    model_config = ConfigDict(extra="allow")
+
+    # `module:Class`. The module, or its package, lies beside the settings file.
+    provider: str = Field(pattern=r"^\w+(\.\w+)*:\w+$")
+
+
+def _kind(table: Any) -> str:
+    given = table if isinstance(table, dict) else getattr(table, "__dict__", {})
+    provider = str(given.get("provider", "webhook"))
+    return "module:Class" if ":" in provider else provider
 
 
 Channel = Annotated[
-    WebhookChannel | SesChannel | TwilioChannel,
-    Field(discriminator="provider"),
-    BeforeValidator(_webhook_by_default),
+    Annotated[WebhookChannel, Tag("webhook")]
+    | Annotated[SesChannel, Tag("ses")]
+    | Annotated[TwilioChannel, Tag("twilio")]
+    | Annotated[OwnChannel, Tag("module:Class")],
+    Discriminator(_kind),
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 from onceward.core.checks import Check, reaching, read_secret
 from onceward.core.runtime import Runtime
@@ -10,7 +11,7 @@ from onceward.jobs.messages.settings import MessageSettings
 
 
 def of_channels(
-    runtime: Runtime, settings: MessageSettings, providers: Mapping[str, Provider]
+    runtime: Runtime, settings: MessageSettings, providers: Mapping[str, Provider[Any]]
 ) -> Iterator[Check]:
     def credentials(name: str, secrets: list[str]) -> str:
         for secret in secrets:
@@ -19,7 +20,8 @@ def of_channels(
         return f"{', '.join(secrets)} can be read"
 
     for name, channel in settings.channels.items():
-        yield reaching(f"channel {name}", providers[name].url)
+        if url := providers[name].url:
+            yield reaching(f"channel {name}", url)
         if secrets := channel.secret_names:
             fix = "Create or correct it in Secrets Manager, in the stage's region."
             yield Check(f"secrets of channel {name}", partial(credentials, name, secrets), fix)

@@ -47,7 +47,8 @@ class MessageJob(Job[MessageId]):
         self.database = Database.of(runtime)
         self.table = MessageTable(self.database, self.settings)
         self.providers = {
-            name: provider_for(channel, runtime) for name, channel in self.settings.channels.items()
+            name: provider_for(name, channel, runtime)
+            for name, channel in self.settings.channels.items()
         }
         terms = {name: self._terms(name) for name in self.providers}
         self._judge = Judge(terms, self.settings.allowed_recipients, Staleness(self))
@@ -215,7 +216,7 @@ class MessageJob(Job[MessageId]):
         return Terms(
             receiver=name,
             timeout_seconds=channel.timeout_seconds,
-            deduplicates_for=self.providers[name].deduplicates_for,
+            deduplicates_for=self.providers[name].deduplicates_for_seconds,
             resend=channel.on_unknown == "resend",
             max_per_second=channel.max_per_second,
             hours=channel.hours,

@@ -7,7 +7,7 @@ from onceward.core.needs import Access, AlarmKind, HttpApi, NarrowGrant, Needs
 from onceward.core.plugin import Plugin, Schema, Traits
 from onceward.jobs.messages import schema
 from onceward.jobs.messages.addresses import Sender
-from onceward.jobs.messages.channels import SesChannel
+from onceward.jobs.messages.channels import OwnChannel, SesChannel
 from onceward.jobs.messages.settings import MessageSettings
 
 _ALARMS = {
@@ -38,6 +38,11 @@ def _needs(settings: MessageSettings) -> Needs:
             tuple(name for channel in channels for name in channel.secret_names),
             tuple(_sending(channel) for channel in channels if isinstance(channel, SesChannel)),
         ),
+        classes={
+            f"messages.channels.{name}.provider": channel.provider
+            for name, channel in settings.channels.items()
+            if isinstance(channel, OwnChannel)
+        },
         schedules={"dispatch": 1} | ({"purge": 60} if settings.delete_rows_after_days else {}),
         api=api if settings.serves_api else None,
         receivers=tuple(settings.channels),

@@ -1,36 +1,104 @@
-"""The services that deliver messages, behind one interface."""
+"""What a provider is: the service that delivers a channel's messages. Subclass `Provider`."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any, Generic, TypeVar, get_args
 
-from onceward.core.job import Attempt
-from onceward.core.outcomes import Outcome
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from onceward import Attempt, Found, Outcome, SettingsError
+from onceward.core import http
 from onceward.core.runtime import Runtime
-from onceward.jobs.messages.channels import Channel, SesChannel, TwilioChannel, WebhookChannel
-from onceward.jobs.messages.providers.ses import Ses
-from onceward.jobs.messages.providers.twilio import Twilio
-from onceward.jobs.messages.providers.webhook import Webhook
+from onceward.jobs.messages.channels import ChannelSettings
 from onceward.jobs.messages.table import Message
 
+__all__ = ["ChannelSettings", "Message", "Provider", "provider_for", "value_at"]
 
-class Provider(Protocol):
-    # How long it recognises a repeated send, in seconds.
-    deduplicates_for: float
+S = TypeVar("S", bound=ChannelSettings)
 
-    @property
-    def url(self) -> str:
-        """Where its requests go."""
+# Each is imported only if a channel names it.
+_BUILT_IN = {
+    "webhook": f"{__name__}.webhook:Webhook",
+    "ses": f"{__name__}.ses:Ses",
+    "twilio": f"{__name__}.twilio:Twilio",
+}
+
+
+class Provider(ABC, Generic[S]):
+    """Its type argument is the model of its channel's table, as in `Provider[SolapiChannel]`."""
+
+    settings_model: type[ChannelSettings] = ChannelSettings
+    # How long it honours `Attempt.idempotency_key`. Too high a value sends duplicates.
+    deduplicates_for_seconds: float = 0
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for base in vars(cls).get("__orig_bases__", ()):
+            for argument in get_args(base):
+                if isinstance(argument, type) and issubclass(argument, ChannelSettings):
+                    cls.settings_model = argument
+
+    def __init__(self, settings: S, runtime: Runtime) -> None:
+        self.settings = settings
+        self.runtime = runtime
+
+    @abstractmethod
+    def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
+        """Make one request, and judge its answer. An exception counts as maybe delivered."""
 
     def credentials(self) -> Any:
-        """Fetched before the claim, and handed to `send` as `attempt.credentials`."""
+        """Fetched before the claim, and handed to `send` as `attempt.credentials`.
 
-    def send(self, attempt: Attempt[Any], message: Message) -> Outcome: ...
+        By default it is the value of each secret that the table names, by its key.
+        """
+        return {key: self.runtime.secret(name) for key, name in self.settings.secrets.items()}
+
+    def look_up(self, message: Message, key: str, since: float) -> Found | None:
+        """Ask whether a send with this idempotency key arrived. None left before `since`.
+
+        Return None if it isn't seen, which proves nothing. Raise if the provider can't say.
+        """
+        raise NotImplementedError
+
+    @property
+    def looks_up(self) -> bool:
+        return type(self).look_up is not Provider.look_up
+
+    @property
+    def url(self) -> str | None:
+        """Where its requests go. `onceward doctor` opens a connection to it."""
+        return getattr(self.settings, "url", None)
 
 
-def provider_for(channel: Channel, runtime: Runtime) -> Provider:
-    match channel:
-        case WebhookChannel():
-            return Webhook(channel, runtime)
-        case SesChannel():
-            return Ses(channel, runtime)
-        case TwilioChannel():
-            return Twilio(channel, runtime)
+def provider_for(name: str, channel: ChannelSettings, runtime: Runtime) -> Provider[Any]:
+    found = resolve_name(_BUILT_IN.get(channel.provider, channel.provider))
+    table = f"messages.channels.{name}"
+    if not (isinstance(found, type) and issubclass(found, Provider)):
+        raise SettingsError(f"{table}.provider: {channel.provider} isn't a subclass of Provider")
+    if isinstance(channel, found.settings_model) and not channel.model_extra:
+        return found(channel, runtime)
+    try:
+        settings = found.settings_model.model_validate(dict(channel))
+    except ValidationError as error:
+        # Not chained: pydantic's text quotes the values, and one may be a misplaced secret.
+        problems = (
+            ".".join([table, *map(str, e["loc"])]) + f": {e['msg']}" for e in error.errors()
+        )
+        raise SettingsError("; ".join(problems)) from None
+    # The stack lets the functions read only the secrets that the table spells out.
+    if unnamed := sorted(settings.secrets.keys() - channel.secrets.keys()):
+        raise SettingsError(f"{table}.{unnamed[0]}: is missing; a secret can have no default")
+    return found(settings, runtime)
+
+
+def value_at(reply: http.Reply, path: str) -> Any:
+    """What a JSON body holds at a path such as `results.0.code`, or None if it has no such part."""
+    try:
+        value = from_json(reply.text)
+        for step in path.split("."):
+            value = value[step if isinstance(value, Mapping) else int(step)]
+    except (ValueError, LookupError, TypeError):
+        return None
+    return value

@@ -16,10 +16,9 @@ from onceward import SettingsError
 from onceward.core import http
 from onceward.core.job import Attempt
 from onceward.core.outcomes import Outcome, Rejected
-from onceward.core.runtime import Runtime
 from onceward.jobs.messages.addresses import ONE_ADDRESS, Sender, in_ascii
 from onceward.jobs.messages.channels import SesChannel
-from onceward.jobs.messages.table import Message
+from onceward.jobs.messages.providers import Message, Provider
 
 # Trouble with the account, not the message: it heals when a quota resets or someone fixes it.
 _PASSING = frozenset(
@@ -34,13 +33,10 @@ _PASSING = frozenset(
 )
 
 
-class Ses:
-    deduplicates_for = 0.0
-
-    def __init__(self, channel: SesChannel, runtime: Runtime) -> None:
-        self._channel = channel
-        self._sender = Sender.parse(channel.sender)
-        self._runtime = runtime
+class Ses(Provider[SesChannel]):
+    @cached_property
+    def _sender(self) -> Sender:
+        return Sender.parse(self.settings.sender)
 
     @property
     def url(self) -> str:
@@ -48,10 +44,10 @@ class Ses:
 
     @cached_property
     def _service(self) -> Any:
-        return self._runtime.client("sesv2", region_name=self._channel.region).meta
+        return self.runtime.client("sesv2", region_name=self.settings.region).meta
 
     def credentials(self) -> SigV4Auth:
-        if (found := self._runtime.session.get_credentials()) is None:
+        if (found := self.runtime.session.get_credentials()) is None:
             raise SettingsError("there are no AWS credentials to call SES with")
         return SigV4Auth(found.get_frozen_credentials(), "ses", self._service.region_name)
 
@@ -76,8 +72,8 @@ class Ses:
             # Shown in SES's events, which is how a person settles an `unknown` e-mail.
             "EmailTags": [{"Name": "onceward_message_id", "Value": str(message.id)}],
         }
-        if self._channel.configuration_set:
-            email["ConfigurationSetName"] = self._channel.configuration_set
+        if self.settings.configuration_set:
+            email["ConfigurationSetName"] = self.settings.configuration_set
         body = json.dumps(email).encode()
         request = AWSRequest("POST", self.url, {"Content-Type": "application/json"}, body)
         attempt.credentials.add_auth(request)

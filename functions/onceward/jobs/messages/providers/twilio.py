@@ -8,9 +8,8 @@ from urllib.parse import urlencode
 from onceward.core import http
 from onceward.core.job import Attempt
 from onceward.core.outcomes import Outcome, Rejected
-from onceward.core.runtime import Runtime
 from onceward.jobs.messages.channels import TwilioChannel
-from onceward.jobs.messages.table import Message
+from onceward.jobs.messages.providers import Message, Provider
 
 _LONGEST_BODY = 1600
 _LONGEST_VALIDITY = 36_000
@@ -31,24 +30,21 @@ _PASSING = {
 }
 
 
-class Twilio:
-    deduplicates_for = 0.0
-
-    def __init__(self, channel: TwilioChannel, runtime: Runtime) -> None:
-        base = channel.url.rstrip("/")
-        self.url = f"{base}/2010-04-01/Accounts/{channel.account_sid}/Messages.json"
-        self._channel = channel
-        self._runtime = runtime
+class Twilio(Provider[TwilioChannel]):
+    @property
+    def url(self) -> str:
+        base = self.settings.url.rstrip("/")
+        return f"{base}/2010-04-01/Accounts/{self.settings.account_sid}/Messages.json"
 
     def credentials(self) -> str:
-        secret = self._runtime.secret(self._channel.token_secret)
-        pair = secret if ":" in secret else f"{self._channel.account_sid}:{secret}"
+        secret = self.runtime.secret(self.settings.token_secret)
+        pair = secret if ":" in secret else f"{self.settings.account_sid}:{secret}"
         return "Basic " + base64.b64encode(pair.encode()).decode()
 
     def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
         if len(message.body) > _LONGEST_BODY:
             return Rejected(f"body: Twilio takes at most {_LONGEST_BODY:,} characters")
-        sender = self._channel.sender
+        sender = self.settings.sender
         form = {
             "To": message.recipient,
             "MessagingServiceSid"

@@ -10,10 +10,10 @@ from typing import Any
 from onceward import SettingsError
 from onceward.core import http
 from onceward.core.job import Attempt
-from onceward.core.outcomes import Outcome
+from onceward.core.outcomes import MaybeDelivered, Outcome, Rejected, Succeeded
 from onceward.core.runtime import Runtime
 from onceward.jobs.messages.channels import WebhookChannel
-from onceward.jobs.messages.table import Message
+from onceward.jobs.messages.providers import Message, Provider, value_at
 
 _FIELDS = ("id", "channel", "recipient", "subject", "body")
 
@@ -24,23 +24,21 @@ class _Credentials:
     authorization: str | None
 
 
-class Webhook:
-    def __init__(self, channel: WebhookChannel, runtime: Runtime) -> None:
-        self.url = channel.url
-        self.deduplicates_for = channel.deduplicates_for_seconds
-        self._channel = channel
-        self._runtime = runtime
+class Webhook(Provider[WebhookChannel]):
+    def __init__(self, settings: WebhookChannel, runtime: Runtime) -> None:
+        super().__init__(settings, runtime)
+        self.deduplicates_for_seconds = settings.deduplicates_for_seconds
 
     def credentials(self) -> _Credentials:
         key = authorization = None
-        if name := self._channel.signing_secret:
-            text = self._runtime.secret(name).removeprefix("whsec_").rstrip("=")
+        if name := self.settings.signing_secret:
+            text = self.runtime.secret(name).removeprefix("whsec_").rstrip("=")
             try:
                 key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
             except (binascii.Error, ValueError):
                 raise SettingsError(f"the secret {name} isn't `whsec_` and base64") from None
-        if name := self._channel.authorization_secret:
-            authorization = self._runtime.secret(name)
+        if name := self.settings.authorization_secret:
+            authorization = self.runtime.secret(name)
             if not (authorization.isascii() and authorization.isprintable()):
                 raise SettingsError(f"the secret {name} isn't one line of ASCII")
         return _Credentials(key, authorization)
@@ -60,5 +58,15 @@ class Webhook:
                 "webhook-signature": "v1," + base64.b64encode(digest).decode(),
             }
 
-        reply = http.post(attempt, self.url, body, headers)
-        return http.keyed_outcome(attempt, reply, "id", "message_id", "messageId")
+        reply = http.post(attempt, self.settings.url, body, headers)
+        outcome = http.keyed_outcome(attempt, reply, "id", "message_id", "messageId")
+        field = self.settings.success_field
+        if not (field and isinstance(reply, http.Reply) and isinstance(outcome, Succeeded)):
+            return outcome
+        said, success = value_at(reply, field), self.settings.success_value
+        # A value of another type may be a success that the setting fails to describe.
+        if type(said) is not type(success):
+            return MaybeDelivered(f"{outcome.reason} with no readable {field}", reply.text)
+        if said != success:
+            return Rejected(f"{outcome.reason}, but {field} says that it failed", reply.text)
+        return outcome
