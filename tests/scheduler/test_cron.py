@@ -57,10 +57,10 @@ def test_a_tick_runs_once_and_on_time_and_none_from_before_the_deploy(world, run
 def test_two_sweeps_that_read_the_same_cursor_run_a_tick_once(world, runs, monkeypatch):
     world.tick("report", "sweep")
     world.clock.sleep(570)
-    store = world.job("report").runtime.store
-    cursor, read = store.read_value("cron#report"), store.read_value
+    values = world.job("report").runtime.values
+    cursor, read = values.read("cron#report"), values.read
     with monkeypatch.context() as patch:
-        patch.setattr(store, "read_value", lambda name: cursor if "cron" in name else read(name))
+        patch.setattr(values, "read", lambda name: cursor if "cron" in name else read(name))
         world.tick("report", "sweep")
         world.tick("report", "sweep")
     world.run("report", 120)
@@ -103,7 +103,7 @@ def test_a_changed_schedule_runs_none_of_its_past_ticks(world, runs):
 
 def pause(world, *, paused):
     note = {"paused": paused, "by": "test", "at": world.clock.now()}
-    world.job("report").runtime.store.update_value("pause#report", lambda _: (note, None))
+    world.job("report").runtime.values.write("pause#report", note)
 
 
 def test_a_pause_keeps_ticks_waiting(world, runs):

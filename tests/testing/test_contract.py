@@ -5,6 +5,7 @@ import pytest
 from onceward.clock import Clock
 from onceward.core.outcomes import NotDelivered, Report
 from onceward.core.runtime import Runtime
+from onceward.core.values import SharedValues
 from onceward.ledger import table
 from onceward.ledger.items import attributes
 from onceward.ledger.store import LostSwapError
@@ -80,11 +81,12 @@ def test_a_patch_makes_the_item_and_keeps_the_attributes_that_it_does_not_name(s
 
 
 def test_a_value_is_changed_from_what_is_stored(store):
-    assert store.read_value("count") is None
+    values = SharedValues(store)
+    assert values.read("count") is None
 
-    results = [store.update_value("count", lambda n: ((n or 0) + 1, n)) for _ in range(3)]
+    results = [values.update("count", lambda n: ((n or 0) + 1, n)) for _ in range(3)]
 
-    assert (results, store.read_value("count")) == ([None, 1, 2], 3)
+    assert (results, values.read("count")) == ([None, 1, 2], 3)
 
 
 @each_index

@@ -4,16 +4,15 @@ import pytest
 
 from onceward.core.task import Terms
 from onceward.gate.health import Result
-from onceward.ledger.store import Value
 from onceward.worker.turns import Turns
 
 
 def test_a_writer_that_has_waited_starts_from_the_latest_value(world, monkeypatch):
-    store = world.runtime().store
+    values = world.runtime().values
     seen = []
 
     def rival(*_):
-        store.update_value("busy", lambda count: ((count or 0) + 1, None))
+        values.update("busy", lambda count: ((count or 0) + 1, None))
 
     def change(count):
         seen.append(count)
@@ -21,10 +20,10 @@ def test_a_writer_that_has_waited_starts_from_the_latest_value(world, monkeypatc
             rival()
         return (count or 0) + 100, None
 
-    monkeypatch.setattr(store.clock, "sleep", rival)
-    Value(store, "busy").update(change)
+    monkeypatch.setattr(world.clock, "sleep", rival)
+    values.update("busy", change)
 
-    assert store.read_value("busy") == 103
+    assert values.read("busy") == 103
 
 
 def test_successes_that_come_back_after_a_429_count_once_towards_the_rate(world):

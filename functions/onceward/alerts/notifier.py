@@ -85,17 +85,18 @@ class Notifier:
         return [*values, (Metric.OLDEST_UNSETTLED_SECONDS, now - oldest)]
 
     def _tell_of_receivers(self, job: str) -> None:
-        store, name, before = self._runtime.store, f"told#{job}", self._clock.now() - _BRIEF_SECONDS
-        found = receivers.failing(store, job)
+        values, name = self._runtime.values, f"told#{job}"
+        before = self._clock.now() - _BRIEF_SECONDS
+        found = receivers.failing(values, job)
         if not (lasting := {n: s for n, s in found.items() if (s.failing_since or 0) <= before}):
             return
-        episodes, told = receivers.episodes(lasting), store.read_value(name) or {}
+        episodes, told = receivers.episodes(lasting), values.read(name) or {}
         if news := {n: s for n, s in lasting.items() if told.get(n) != episodes[n]}:
             subject = f"onceward {self._stage}: a receiver is failing"
             next_step = f"Its jobs wait. Next: `onceward status --stage {self._stage}`"
             text = f"{receivers.text(job, news)}\n{next_step}"
             if self._send(subject, text, job=job, receivers=list(news)):
-                store.update_value(name, lambda _: (episodes, None))
+                values.write(name, episodes)
 
     def _gather(self, job: str, stop_at: float) -> Iterator[Trouble]:
         """The newest first, so that a backlog never hides what has just happened."""
@@ -119,7 +120,7 @@ class Notifier:
                 return last, False
             return started, True
 
-        return self._runtime.store.update_value("notice", take, DAY)
+        return self._runtime.values.update("notice", take, DAY)
 
     def _publish(self, troubles: list[Trouble]) -> bool:
         subject, text = notice.subject(self._stage, troubles), notice.text(self._stage, troubles)

@@ -2,19 +2,19 @@
 
 from onceward.alerts.notice import quoted
 from onceward.clock import utc
+from onceward.core.values import SharedValues
 from onceward.gate import survey
 from onceward.gate.gates import MOVED
 from onceward.gate.survey import Survey
-from onceward.ledger.store import Store
 
 # The kind of alarm that failing receivers raise.
 ALARM = "breaker-open"
 _LINES = 12
 
 
-def failing(store: Store, job: str) -> Survey:
+def failing(values: SharedValues, job: str) -> Survey:
     """As the latest sweep found them."""
-    found = survey.read(store, job)
+    found = survey.read(values, job)
     return {name: found[name] for name in sorted(found) if found[name].failing_since}
 
 

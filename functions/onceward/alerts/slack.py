@@ -61,7 +61,7 @@ def _details(runtime: Runtime, alarm: str) -> str:
     if not (name := re.fullmatch(f"onceward-{stage}-(.+)-{receivers.ALARM}", alarm)):
         return ""
     try:
-        return receivers.text(name[1], receivers.failing(runtime.store, name[1]))
+        return receivers.text(name[1], receivers.failing(runtime.values, name[1]))
     except Exception as error:  # noqa: BLE001 - logged; the page must go out all the same
         runtime.log.failure("notice_failed", error, alarm=alarm)
         return ""

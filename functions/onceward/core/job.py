@@ -332,7 +332,7 @@ class Job(ABC, Generic[P]):
 
     @cached_property
     def gates(self) -> Gates:
-        return Gates(self.runtime.store, self.name, self.limits, self.clock)
+        return Gates(self.runtime.values, self.name, self.limits, self.clock)
 
     @cached_property
     def queue(self) -> Queue:

@@ -100,7 +100,7 @@ class Runtime:
         client = self.client("dynamodb", config=self._own_calls)
         return Store(client, self.variable("ONCEWARD_LEDGER_TABLE"), self.clock)
 
-    @property
+    @cached_property
     def values(self) -> SharedValues:
         return SharedValues(self.store)
 

@@ -12,10 +12,10 @@ from onceward.clock import Clock
 from onceward.core.hours import SendingHours
 from onceward.core.settings import DAY, JobSettings
 from onceward.core.task import Terms
+from onceward.core.values import SharedValues, Value
 from onceward.gate import rules
 from onceward.gate.health import Limits
 from onceward.gate.rules import GateState
-from onceward.ledger.store import Store, Value
 
 T = TypeVar("T")
 
@@ -84,34 +84,30 @@ class Gate:
 
 
 class Gates:
-    def __init__(self, store: Store, job: str, settings: JobSettings, clock: Clock) -> None:
+    def __init__(self, values: SharedValues, job: str, settings: JobSettings, clock: Clock) -> None:
         failures = settings.breaker_failures
         self.limits = Limits(failures or 5, failures or 2, settings.breaker_recovery_seconds)
-        self._store = store
+        self._values = values
         self._job = job
         self._clock = clock
 
     def of(self, receiver: str) -> Gate:
-        return Gate(Value(self._store, f"gate#{self._job}#{receiver}"))
+        return Gate(self._values.of(f"gate#{self._job}#{receiver}"))
 
     def set_paused(self, receiver: str, *, paused: bool, who: str) -> None:
         """The next batch finds it paused. After a resume, its line moves within a minute."""
         gate, now = self.of(receiver), self._clock.now()
         # The list is written so that a failure in between leaves no pause out of it.
         if paused:
-            self._change_paused(lambda names: names | {receiver})
+            self._change("paused", lambda names: sorted({*names, receiver}))
         gate.read()
         gate.update(lambda s: (replace(s, paused_by=who if paused else None, paused_at=now), None))
         if not paused:
-            self._change_paused(lambda names: names - {receiver})
+            self._change("paused", lambda names: sorted({*names} - {receiver}))
 
     def paused(self) -> list[str]:
         """The receivers that may be paused, even if the settings don't name them."""
-        return self._store.read_value(f"paused#{self._job}") or []
-
-    def _change_paused(self, change: Callable[[set[str]], set[str]]) -> None:
-        name = f"paused#{self._job}"
-        self._store.update_value(name, lambda names: (sorted(change(set(names or ()))), None))
+        return self._values.read(f"paused#{self._job}") or []
 
     def status(self, receiver: str, terms: Terms | None = None) -> ReceiverStatus:
         """With `terms`, the gate is first given their rate and hours, if it has others."""
@@ -148,18 +144,19 @@ class Gates:
 
     def with_lines(self) -> dict[str, float]:
         """The receivers that may have a line, each with the time at which that last began."""
-        return self._store.read_value(f"lines#{self._job}") or {}
+        return self._values.read(f"lines#{self._job}") or {}
 
     def add_line(self, receiver: str) -> None:
         """Call before a job joins a line that has no drainer, so that the sweep knows of it."""
         now = self._clock.now()
-        self._change_lines(lambda lines: {**lines, receiver: now})
+        self._change("lines", lambda lines: {**lines, receiver: now})
 
     def forget_line(self, receiver: str, began: float) -> None:
         """It stays if a worker has added it again since."""
-        self._change_lines(lambda lines: dict(lines.items() - {(receiver, began)}))
+        self._change("lines", lambda lines: dict(lines.items() - {(receiver, began)}))
 
-    def _change_lines(self, change: Callable[[dict[str, float]], dict[str, float]]) -> None:
-        value = Value(self._store, f"lines#{self._job}")
+    def _change(self, kind: str, change: Callable[[Any], object]) -> None:
+        """Change one of the job's collections of receivers. An unset one is empty."""
+        value = self._values.of(f"{kind}#{self._job}")
         value.read()
-        value.update(lambda lines: (change(lines or {}), None))
+        value.update(lambda stored: (change(stored or {}), None))

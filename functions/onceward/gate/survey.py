@@ -5,7 +5,7 @@ It is stored for those who can't run the job's own code: an operator, and the al
 
 from pydantic import BaseModel, ConfigDict
 
-from onceward.ledger.store import Store
+from onceward.core.values import SharedValues
 
 
 class Sighting(BaseModel):
@@ -27,12 +27,12 @@ class Sighting(BaseModel):
 Survey = dict[str, Sighting]
 
 
-def read(store: Store, job: str) -> Survey:
+def read(values: SharedValues, job: str) -> Survey:
     """By receiver. It is empty until the job's first sweep."""
-    stored = store.read_value(f"survey#{job}") or {}
+    stored = values.read(f"survey#{job}") or {}
     return {name: Sighting.model_validate(fields) for name, fields in stored.items()}
 
 
-def write(store: Store, job: str, survey: Survey) -> None:
+def write(values: SharedValues, job: str, survey: Survey) -> None:
     stored = {n: each.model_dump(mode="json", exclude_defaults=True) for n, each in survey.items()}
-    store.update_value(f"survey#{job}", lambda _: (stored, None))
+    values.write(f"survey#{job}", stored)

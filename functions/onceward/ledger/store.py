@@ -1,10 +1,9 @@
 """The DynamoDB table, and the one way in which a job is written to it: compare and swap."""
 
-import json
 import random
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 from onceward.clock import Clock
 from onceward.errors import ContentionError
@@ -13,8 +12,6 @@ from onceward.ledger.items import Item, attributes
 
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
-
-T = TypeVar("T")
 
 # Each lost swap means that another writer won, so this is far above any real crowd.
 _MAX_TRIES = 40
@@ -133,61 +130,3 @@ class Store:
             ),
             **options,
         )
-
-    def read_value(self, name: str) -> Any:
-        """Read a small JSON value that isn't a job, such as a pause switch. None if it is unset."""
-        return Value(self, name).read()
-
-    def update_value(
-        self, name: str, change: Callable[[Any], tuple[Any, T]], keep_seconds: float | None = None
-    ) -> T:
-        """Replace a value atomically. `change` returns the new one and a result for the caller."""
-        return Value(self, name).update(change, lambda _: keep_seconds)
-
-
-class Value:
-    """A small shared value. A change starts from what was last seen, which saves a request."""
-
-    def __init__(self, store: Store, name: str) -> None:
-        self._store = store
-        self._name = name
-        self._id = f"note#{name}"
-        self._item: Item | None = None
-        # Until then, that there is no item is only a guess.
-        self._seen = False
-
-    def read(self) -> Any:
-        self._item, self._seen = self._store.get(self._id), True
-        return self._current()
-
-    def update(
-        self,
-        change: Callable[[Any], tuple[Any, T]],
-        keep_seconds: Callable[[Any], float | None] = lambda _: None,
-    ) -> T:
-        for waited in self._store.tries(f"the value {self._name}"):
-            if waited:  # A busy value has changed again meanwhile, so the swap would be lost.
-                self.read()
-            value, result = change(self._current())
-            if self._seen and value == self._current():
-                break
-            keep = keep_seconds(value)
-            item = attributes(
-                {
-                    table.KEY: self._id,
-                    table.TTL: keep and int(self._store.clock.now() + keep),
-                    "revision": new_token(),
-                    "value": json.dumps(value, separators=(",", ":")),
-                }
-            )
-            try:
-                self._store.swap(item, self._item["revision"]["S"] if self._item else None)
-            except LostSwapError as lost:
-                self._item, self._seen = lost.current, True
-            else:
-                self._item, self._seen = item, True
-                break
-        return result
-
-    def _current(self) -> Any:
-        return json.loads(self._item["value"]["S"]) if self._item else None

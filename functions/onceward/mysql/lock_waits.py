@@ -32,7 +32,7 @@ def measure(runtime: Runtime, database: Database) -> None:
             return last, None
         return sample, per_minute(last, sample) if last else None
 
-    if (rate := runtime.store.update_value("row_lock_waits", advance, DAY)) is not None:
+    if (rate := runtime.values.update("row_lock_waits", advance, DAY)) is not None:
         runtime.metrics.write([(Metric.ROW_LOCK_WAITS, rate)])
 
 

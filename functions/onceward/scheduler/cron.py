@@ -26,15 +26,15 @@ _DEPLOY_SECONDS = 300
 def enqueue_ticks(job: Job[Any]) -> None:
     if not (job.cron and job.time_zone):
         return
-    store, name, now = job.runtime.store, f"cron#{job.name}", job.clock.now()
+    values, name, now = job.runtime.values, f"cron#{job.name}", job.clock.now()
     schedule, until = [job.cron, job.time_zone], now + LOOK_AHEAD
-    cursor = store.read_value(name)
+    cursor = values.read(name)
     if cursor is None:
         # A new stage starts paused, because the cron that it replaces may still be running.
         if job.is_paused():
             return
         cursor = {"schedule": schedule, "until": now}
-        store.update_value(name, lambda stored: (stored or cursor, None))
+        values.update(name, lambda stored: (stored or cursor, None))
 
     if cursor["schedule"] == schedule:
         after = max(cursor["until"], now - _MAKE_UP_SECONDS)
@@ -46,7 +46,7 @@ def enqueue_ticks(job: Job[Any]) -> None:
     def advance(stored: dict[str, Any] | None) -> tuple[dict[str, Any], None]:
         return {"schedule": schedule, "until": max(until, (stored or cursor)["until"])}, None
 
-    store.update_value(name, advance)
+    values.update(name, advance)
     if late := sum(tick.timestamp() < now - LOOK_AHEAD for tick in ticks):
         job.log.write("ticks_made_up", logging.WARNING, count=late)
     if after > cursor["until"]:

@@ -28,8 +28,8 @@ def _logged(job: Job[Any]) -> Iterator[None]:
 
 
 def _survey(job: Job[Any]) -> None:
-    store, metrics, paused = job.runtime.store, job.runtime.metrics, job.is_paused()
-    last, lines, terms = survey.read(store, job.name), job.gates.with_lines(), job.receiver_terms()
+    values, metrics, paused = job.runtime.values, job.runtime.metrics, job.is_paused()
+    last, lines, terms = survey.read(values, job.name), job.gates.with_lines(), job.receiver_terms()
     # The job's own records may be out of reach, and the last counts are better than none.
     backlog: Mapping[str, int] = {name: each.backlog for name, each in last.items() if each.backlog}
     with _logged(job):
@@ -55,7 +55,7 @@ def _survey(job: Job[Any]) -> None:
     metrics.add(Metric.PAUSED, int(paused or any(each.paused_by for each in receivers)))
     metrics.add(Metric.OPEN_BREAKERS, sum(s.failing_since is not None for s in found.values()))
     if found != last:
-        survey.write(store, job.name, found)
+        survey.write(values, job.name, found)
 
 
 def _front(job: Job[Any], receiver: str) -> tuple[str, ...]:

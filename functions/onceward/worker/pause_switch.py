@@ -11,7 +11,7 @@ _CACHE_SECONDS = 5
 class PauseSwitch:
     def __init__(self, job: Job[Any]) -> None:
         self._job = job
-        self._store = job.runtime.store
+        self._values = job.runtime.values
         self._paused = False
         self._read_at = 0.0
 
@@ -24,9 +24,9 @@ class PauseSwitch:
 
     def switched_at(self) -> float:
         """When a person last paused or resumed the job, or 0."""
-        return float((self._store.read_value(f"pause#{self._job.name}") or {}).get("at", 0))
+        return float((self._values.read(f"pause#{self._job.name}") or {}).get("at", 0))
 
     def set_paused(self, *, paused: bool, who: str) -> None:
         switch = {"paused": paused, "by": who, "at": self._job.clock.now()}
-        self._store.update_value(f"pause#{self._job.name}", lambda _: (switch, None))
+        self._values.write(f"pause#{self._job.name}", switch)
         self._read_at = 0

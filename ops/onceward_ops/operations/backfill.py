@@ -94,7 +94,7 @@ def _first_trigger(job: RemoteJob, line: Line) -> Headers | None:
     if not job.traits.key_holds_time or line.key:
         return None
     new = {"at": job.clock.now(), "ref": new_token()}
-    first = job.runtime.store.update_value(
+    first = job.runtime.values.update(
         f"backfill#{job.name}#{line.digest}",
         lambda stored: (stored or new, stored or new),
         job.limits.retention_days * DAY,

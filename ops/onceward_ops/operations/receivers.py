@@ -135,7 +135,7 @@ class Receiver:
 
 
 def of(job: RemoteJob, *, job_paused: bool) -> list[Receiver]:
-    found, lines = survey.read(job.runtime.store, job.name), job.gates.with_lines()
+    found, lines = survey.read(job.runtime.values, job.name), job.gates.with_lines()
 
     def one(name: str) -> Receiver:
         sighting, now = found.get(name, Sighting()), job.clock.now()
@@ -150,7 +150,7 @@ def of(job: RemoteJob, *, job_paused: bool) -> list[Receiver]:
 
 
 def check_name(job: RemoteJob, name: str) -> None:
-    names = _names(job, survey.read(job.runtime.store, job.name))
+    names = _names(job, survey.read(job.runtime.values, job.name))
     if name not in names:
         close = get_close_matches(name, names, n=1)
         hint = f"; did you mean {close[0]}?" if close else ""

@@ -93,7 +93,7 @@ def set_paused(client: Client, job: str, *, paused: bool) -> None:
         check_resumable(client, job)
     # A pause overwrites the switch's value, and must not hide that the first resume is yet to come.
     never_ran = paused and _has_never_run(client, job)
-    client.runtime.store.update_value(f"never_ran#{job}", lambda _: (never_ran, None))
+    client.runtime.values.write(f"never_ran#{job}", never_ran)
     PauseSwitch(client.job(job)).set_paused(paused=paused, who=client.who)
 
 
@@ -110,10 +110,10 @@ def check_resumable(client: Client, job: str) -> None:
 
 
 def _has_never_run(client: Client, job: str) -> bool:
-    store = client.runtime.store
-    if (switch := store.read_value(f"pause#{job}")) is None:
+    values = client.runtime.values
+    if (switch := values.read(f"pause#{job}")) is None:
         return bool(client.runtime.settings["start_paused"])
-    return bool(switch["paused"] and store.read_value(f"never_ran#{job}"))
+    return bool(switch["paused"] and values.read(f"never_ran#{job}"))
 
 
 def switched(job: str, *, paused: bool) -> str:
@@ -147,7 +147,7 @@ def _of(client: Client, job: RemoteJob) -> JobStatus:
     except FunctionError as error:
         found = []
         problems.append(f"its receivers aren't known until its first sweep: {error}")
-    switch = client.runtime.store.read_value(f"pause#{job.name}") if paused else None
+    switch = client.runtime.values.read(f"pause#{job.name}") if paused else None
     return JobStatus(
         job=job.name,
         paused=paused,
