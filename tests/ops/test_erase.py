@@ -15,6 +15,7 @@ def everything(world):
 
 def test_a_recipient_is_erased_everywhere_and_nothing_is_sent_again(world, operator, onceward):
     hers = {"recipient": JO, "subject": "private", "body": "private", "request_digest": "private"}
+    hers["provider_fields"] = '{"name": "private"}'
     sent = operator.message(**hers)
     world.standins.provider.fail(400, times=1, body=f"{JO} is private")
     dead = operator.message(**hers)

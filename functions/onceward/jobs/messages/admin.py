@@ -1,6 +1,7 @@
 """What a person's commands need from the messages table."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from importlib.resources import files
 from typing import Any
 
 from onceward import Entry, SettingsError, State
@@ -17,6 +18,7 @@ from onceward.mysql.database import Database
 _PAGE = 100
 # With these, a query gives its columns' names, and reads and locks nothing.
 _NO_ROWS = {"ids": [None], "limit": 0, "before": None, "after_id": None, "recipient": None}
+_ERASE_FIELDS = (files(__package__) / "sql/erase_fields.sql").read_text()
 
 
 def lacking(sql: MessageSql) -> list[str]:
@@ -79,11 +81,14 @@ class MessageAdmin(JobAdmin):
         return {"rows": found, "after_id": max(ids) if len(ids) == _PAGE else None}
 
     def scrub(self, keys: list[str]) -> int:
-        """Blank the rows' recipient, subject and body."""
+        """Blank the rows' recipient, subject, body and provider's fields."""
         self._require("erase")
         ids = sorted(row.id for row in self._by_key(keys).values())
         if ids:
             self.database.execute(self._sql.erase, repeatable=True, ids=ids)
+            # A statement of its own, since `erase` must also work before the migration.
+            if self._sql.reads_our_table and schema.has_column(self.database, "provider_fields"):
+                self.database.execute(_ERASE_FIELDS, repeatable=True, ids=ids)
         return len(ids)
 
     def _require(self, statement: str) -> None:

@@ -56,14 +56,17 @@ class WebhookChannel(ChannelSettings):
 class SesChannel(ChannelSettings):
     provider: Literal["ses"]
     sender: str
+    # For a message that has none among its `provider_fields`.
+    reply_to: str | None = None
     region: str | None = None
     configuration_set: str | None = None
 
-    @field_validator("sender")
+    @field_validator("sender", "reply_to")
     @classmethod
-    def _is_one_address(cls, sender: str) -> str:
-        Sender.parse(sender)
-        return sender
+    def _is_one_address(cls, address: str | None) -> str | None:
+        if address is not None:
+            Sender.parse(address)
+        return address
 
 
 class TwilioChannel(ChannelSettings):

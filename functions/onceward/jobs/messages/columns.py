@@ -4,6 +4,8 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 from onceward import SettingsError
 from onceward.mysql.database import Row
 
@@ -25,6 +27,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TYPES: dict[str, tuple[Any, str, Any]] = {
     **dict.fromkeys(("channel", "recipient", "body"), (str, "text", "")),
     **dict.fromkeys(("send_at", "created_at"), (datetime, "a real time", _EPOCH)),
+    "provider_fields": (dict, "a JSON object", {}),
     "subject": (str | None, "text", None),
     "expires_at": (datetime | None, "a real time", None),
 }
@@ -43,6 +46,8 @@ def read(statement: str, given: Row) -> Row:
     require(statement, given)
     row = {name: given[name] for name in REQUIRED[statement]} | {"flaw": None}
     row["priority"] = priority_of(given)
+    if statement == "rows":
+        row["provider_fields"] = fields_in(given.get("provider_fields"))
     for name, (kinds, wanted, stand_in) in _TYPES.items():
         if name in row and not isinstance(row[name], kinds):
             row |= {name: stand_in, "flaw": f"{name}: isn't {wanted}"}
@@ -52,3 +57,14 @@ def read(statement: str, given: Row) -> Row:
 def priority_of(row: Row) -> int:
     """A table may lack the column, or use its name for something else."""
     return priority if isinstance(priority := row.get("priority"), int) else 0
+
+
+def fields_in(stored: Any) -> dict[str, Any] | None:
+    """What `provider_fields` holds, or None if that isn't a JSON object. A table may lack it."""
+    try:
+        fields = from_json(stored, allow_inf_nan=False) if stored else None
+    except (ValueError, TypeError):
+        return None
+    if fields is None:
+        return {}
+    return fields if isinstance(fields, dict) else None

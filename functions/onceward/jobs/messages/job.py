@@ -106,7 +106,7 @@ class MessageJob(Job[MessageId]):
 
     def perform(self, attempt: Attempt[MessageId]) -> Outcome:
         message = attempt.task.context.row
-        return self.providers[message.channel].send(attempt, message)
+        return self.providers[message.channel].deliver(attempt, message)
 
     def sync_records(self, results: Sequence[tuple[Task, Entry]]) -> set[str]:
         # A wake-up reopens nothing, so it leaves a revived row for the dispatcher's reminder.

@@ -14,6 +14,7 @@ _ADDED = {
     "request_digest": "CHAR(64) CHARACTER SET ascii NULL",
     "priority": "INT NOT NULL DEFAULT 0",
     "turn_at": "BIGINT NULL",
+    "provider_fields": "JSON NULL",
 }
 # The dispatcher asks for them by name.
 _INDEXES = {
@@ -86,6 +87,10 @@ def has_priorities(database: "Database") -> bool:
     """Whether the migration has added all that the dispatcher needs to take rows by priority."""
     present = _present(database)
     return present.get("priority", False) and {"turn_at", *_INDEXES} <= present.keys()
+
+
+def has_column(database: "Database", name: str) -> bool:
+    return name in _present(database)
 
 
 def migrate(database: "Database") -> None:

@@ -1,7 +1,7 @@
 """The messages table: its rows, its statuses, and how they follow the ledger."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -40,6 +40,8 @@ class Message:
     send_at: float
     expires_at: float | None
     priority: int
+    # What only its provider understands, such as a template and its variables.
+    provider_fields: Mapping[str, Any]
     # None for a status of the application's own, such as a draft.
     status: Status | None
     created: float

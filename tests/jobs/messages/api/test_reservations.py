@@ -263,7 +263,7 @@ def test_migrate_upgrades_a_table_that_has_only_the_public_columns(world, api):
     made = world.sql("SHOW COLUMNS FROM scheduled_messages")
     world.sql(
         "ALTER TABLE scheduled_messages DROP KEY index_scheduled_messages_on_turn_order, "
-        "DROP request_digest, DROP priority, DROP turn_at"
+        + ", ".join(f"DROP {name}" for name in schema._ADDED)
     )
     old = world.add_message()
     assert api.post(HELLO).status == 503

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from onceward.jobs.messages.api.models import NewMessage
+from onceward.jobs.messages.api.models import NewMessage, as_json
 from onceward.jobs.messages.api.problems import refusal
 from onceward.jobs.messages.api.reading import KEY_HEADER, field_at
 
@@ -28,6 +28,8 @@ class Draft:
     send_at: datetime | None
     expires_at: datetime | None
     priority: int
+    # As JSON.
+    provider_fields: str | None
 
 
 def drafts_of(messages: Mapping[str, NewMessage], header: str | None) -> list[Draft]:
@@ -37,9 +39,12 @@ def drafts_of(messages: Mapping[str, NewMessage], header: str | None) -> list[Dr
         place: (m.channel or "default", m.recipient, m.subject, m.body, m.send_at, m.expires_at)
         for place, m in messages.items()
     }
-    # The default priority is left out, as in the digests from before there was one.
+    fields = {
+        place: as_json(m.provider_fields) for place, m in messages.items() if m.provider_fields
+    }
+    # Each of the last two is left out at its default, as in the digests from before it existed.
     digests = {
-        place: _digest((*contents[place], m.priority) if m.priority else contents[place])
+        place: _digest((*contents[place], *filter(None, (m.priority, fields.get(place)))))
         for place, m in messages.items()
     }
     if header and len(digests) > 1:  # The header stands for the whole batch.
@@ -54,6 +59,7 @@ def drafts_of(messages: Mapping[str, NewMessage], header: str | None) -> list[Dr
             digests[place],
             *contents[place],
             message.priority or 0,
+            fields.get(place),
         )
         for n, (place, message) in enumerate(messages.items())
     ]

@@ -38,7 +38,7 @@ class Api:
         self.database = Database.of(runtime, _READ_TIMEOUT)
         self._runtime = runtime
         self._zone = settings.api.default_time_zone
-        self._reservations = Reservations(self.database, settings.channels)
+        self._reservations = Reservations(self.database, settings)
         table = MessageTable(self.database, settings)
         self._waiting = WaitingRows(runtime, table)
         self._handoff = Handoff(runtime, table, Pacer(runtime, settings, self._waiting))
@@ -130,7 +130,8 @@ def _id(text: str) -> int:
 def _shown(row: Row, status: HTTPStatus = HTTPStatus.OK) -> Response[str]:
     text = Reservation(**row).model_dump_json()
     if len(json.dumps(text)) > MAX_RESPONSE_BYTES:
-        text = Reservation(**row | {"body": None}).model_dump_json()
+        shorter = Reservation(**row).model_copy(update={"body": None, "provider_fields": None})
+        text = shorter.model_dump_json()
     return Response(status.value, _JSON, text)
 
 

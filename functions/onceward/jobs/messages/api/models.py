@@ -1,11 +1,13 @@
 """What callers send and get, and the limits on it. The OpenAPI document is made from these."""
 
+import json
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     GetPydanticSchema,
@@ -15,6 +17,7 @@ from pydantic import (
 
 from onceward.core.hours import known_zone
 from onceward.jobs.messages.api import times
+from onceward.jobs.messages.columns import fields_in
 from onceward.jobs.messages.settings import Status
 from onceward.jobs.messages.table import MAX_BODY_BYTES
 
@@ -23,7 +26,9 @@ MAX_DAYS_AHEAD = 3660
 # Lambda takes and returns 6 MiB, which includes the envelope and a second round of JSON escapes.
 MAX_REQUEST_BYTES = 5_000_000
 MAX_RESPONSE_BYTES = 6_000_000
+_MAX_DEPTH = 32
 
+HALF_A_PAIR = "holds half of a surrogate pair, which isn't a character"
 _NO_NUL = r"^[^\x00]*$"
 # MySQL ignores trailing spaces when it compares keys.
 _ONE_LINE = r"^[^\x00-\x1f]*[^\x00-\x20]$"
@@ -38,6 +43,29 @@ def _fits(body: str) -> str:
     if (size := len(body.encode())) > MAX_BODY_BYTES:
         raise ValueError(f"has {size:,} bytes; the limit is {MAX_BODY_BYTES:,}")
     return body
+
+
+def as_json(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, ensure_ascii=False, allow_nan=False, sort_keys=True)
+
+
+def _storable(fields: dict[str, Any]) -> dict[str, Any]:
+    """MySQL would refuse some JSON, and would round a very long number."""
+    level: list[Any] = [fields]
+    for _ in range(_MAX_DEPTH):
+        nested = (
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in {dict, list}
+        )
+        level = [value for values in nested for value in values]
+        if any(isinstance(value, int | float) and not abs(value) < 2**63 for value in level):
+            raise ValueError("holds a number that is too large; give it as a string")
+    if level:
+        raise ValueError(f"must be nested less than {_MAX_DEPTH} deep")
+    try:
+        _fits(as_json(fields))
+    except UnicodeError:
+        raise ValueError(HALF_A_PAIR) from None
+    return fields
 
 
 def _instant(text: str, info: ValidationInfo) -> datetime | None:
@@ -85,6 +113,11 @@ class NewMessage(_Timed):
     priority: Annotated[int, Field(ge=-(2**31), le=2**31 - 1)] | None = Field(
         default=None, description="On its channel, higher goes first. Absent, it is 0."
     )
+    provider_fields: Annotated[dict[str, Any], AfterValidator(_storable)] | None = Field(
+        default=None,
+        description="What the channel's provider takes, such as a template and its variables. "
+        f"At most {MAX_BODY_BYTES:,} bytes of JSON.",
+    )
 
 
 class NewTime(_Timed):
@@ -117,3 +150,6 @@ class Reservation(Receipt):
     recipient: str
     subject: str | None
     body: str | None = Field(description="Null if a plain INSERT stored more than Lambda returns.")
+    provider_fields: Annotated[dict[str, Any] | None, BeforeValidator(fields_in)] = Field(
+        default_factory=dict, description="Null with `body`, or if a plain INSERT stored no object."
+    )

@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from onceward.jobs.messages.api.models import (
+    HALF_A_PAIR,
     MAX_BATCH,
     MAX_REQUEST_BYTES,
     PATTERN_HINTS,
@@ -30,8 +31,9 @@ _HINTS = {
     "missing": "is required",
     "extra_forbidden": "isn't a field of this request",
     "model_type": "must be a JSON object",
+    "dict_type": "must be a JSON object",
     "string_type": "must be a string",
-    "string_unicode": "holds half of a surrogate pair, which isn't a character",
+    "string_unicode": HALF_A_PAIR,
 }
 
 

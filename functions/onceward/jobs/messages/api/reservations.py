@@ -1,7 +1,7 @@
 """What the API does to the table. Each unit is safe to run twice, as after a lost connection."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from http import HTTPStatus
@@ -12,31 +12,35 @@ from onceward.jobs.messages.api.models import MAX_DAYS_AHEAD, NewTime
 from onceward.jobs.messages.api.problems import ProblemError, refusal
 from onceward.jobs.messages.api.reading import KEY_HEADER, field_at
 from onceward.jobs.messages.api.stored_times import StoredTimes
-from onceward.jobs.messages.columns import priority_of
+from onceward.jobs.messages.columns import fields_in, priority_of
 from onceward.jobs.messages.reminders import HORIZON
-from onceward.jobs.messages.settings import Status
+from onceward.jobs.messages.settings import MessageSettings, Status
 from onceward.jobs.messages.table import NOT_STARTED
 from onceward.mysql.database import Database, Row, Session
+
+_NEEDS = {
+    "priority": "needs `onceward db migrate`",
+    "provider_fields": "needs `onceward db migrate`, and a messages.sql.rows that gives it",
+}
 
 
 class Reservations:
     """The caller hands the rows to the queue. If they can't be paced, they are written QUEUED."""
 
-    def __init__(self, database: Database, channels: Collection[str]) -> None:
+    def __init__(self, database: Database, settings: MessageSettings) -> None:
         self._database = database
-        self._channels = channels
+        self._channels = settings.channels
+        self._worker_reads = settings.sql.rows
         self._times = StoredTimes(database.zone)
 
     def reserve(
         self, drafts: Sequence[Draft], now: datetime, *, migrated: bool, paced: bool
     ) -> list[Row]:
         """Store all of them or none. Returns their rows in order, without their text."""
-        if not migrated and (urgent := [draft for draft in drafts if draft.priority]):
-            field, needs = field_at(urgent[0].place, "priority"), "needs `onceward db migrate`"
-            raise refusal([(field, needs)], HTTPStatus.SERVICE_UNAVAILABLE)
+        optional = self._optional_columns(drafts, migrated)
 
         def unit(session: Session) -> list[Row]:
-            rows = self._stored(session, drafts, migrated)
+            rows = self._stored(session, drafts, optional)
             if new := [draft for draft in drafts if draft.key not in rows]:
                 if rows and new[0].key_field == KEY_HEADER:
                     gone = "reserved this batch before, and some of its rows have been deleted"
@@ -49,10 +53,10 @@ class Reservations:
                     vars(d) | self._timing(d.send_at, now, paced) | {"created_at": now} for d in new
                 ]
                 session.execute_many(
-                    _sql("insert", migrated), [self._times.to_table(v) for v in values]
+                    _sql("insert", *optional), [self._times.to_table(v) for v in values]
                 )
                 # A concurrent request may have won a key, and a batch's ids needn't be consecutive.
-                rows |= self._stored(session, new, migrated)
+                rows |= self._stored(session, new, optional)
             return [rows[draft.key] for draft in drafts]
 
         return self._database.transaction(unit, repeatable=True)
@@ -87,6 +91,18 @@ class Reservations:
         if row["status"] != Status.CANCELLED:
             raise _too_late(row, "cancelled")
         return row
+
+    def _optional_columns(self, drafts: Sequence[Draft], migrated: bool) -> list[str]:
+        """Those to write. Refuses a value that can't be stored, or that no worker would read."""
+        optional = ["priority"] if migrated else []
+        if any(draft.provider_fields for draft in drafts):
+            read = self._database.columns(self._worker_reads, ids=[None])
+            optional += {"provider_fields"}.intersection(read)
+        for name, needs in _NEEDS.items():
+            if name not in optional and (given := [d for d in drafts if getattr(d, name)]):
+                field = field_at(given[0].place, name)
+                raise refusal([(field, needs)], HTTPStatus.SERVICE_UNAVAILABLE)
+        return optional
 
     def _mistakes(self, draft: Draft, now: datetime) -> Iterator[tuple[str, str]]:
         if draft.channel not in self._channels:
@@ -128,9 +144,11 @@ class Reservations:
     def _read(self, row: Row) -> Row:
         return self._times.from_table(row) | {"priority": priority_of(row)}
 
-    def _stored(self, session: Session, drafts: Sequence[Draft], migrated: bool) -> dict[str, Row]:
+    def _stored(
+        self, session: Session, drafts: Sequence[Draft], optional: list[str]
+    ) -> dict[str, Row]:
         """The rows that have these drafts' keys. Refuses if one was reserved with other content."""
-        found = session.rows(_sql("by_key", migrated), keys=[draft.key for draft in drafts])
+        found = session.rows(_sql("by_key", *optional), keys=[draft.key for draft in drafts])
         rows = {row["idempotency_key"].rstrip(" "): self._read(row) for row in found}
         if reused := {
             draft.key_field: "was already used with other content"
@@ -148,16 +166,18 @@ class Reservations:
         asked = self._times.once_stored(vars(draft))
         names = ["channel", "recipient", "subject", "body", "expires_at", "priority"]
         both_now = max(draft.send_at or row["created_at"], row["send_at"]) <= row["created_at"]
-        return (both_now or asked["send_at"] == row["send_at"]) and all(
-            asked[name] == whole[name] for name in names
+        return (
+            (both_now or asked["send_at"] == row["send_at"])
+            and all(asked[name] == whole[name] for name in names)
+            and fields_in(draft.provider_fields) == fields_in(whole.get("provider_fields"))
         )
 
 
 @cache
-def _sql(name: str, migrated: bool = False) -> str:
-    """What a statement has in `/* */` needs the migration."""
+def _sql(name: str, *optional: str) -> str:
+    """A column that a statement has in `/* */` needs the migration, and is used only if named."""
     text = (files(__package__) / "sql" / f"{name}.sql").read_text()
-    return re.sub(r"/\*(.*?)\*/", r"\1" if migrated else "", text)
+    return re.sub(r"/\*( , :?(\w+) )\*/", lambda part: part[1] * (part[2] in optional), text)
 
 
 def _too_far(place: str, asked: Draft | NewTime, now: datetime) -> Iterator[tuple[str, str]]:

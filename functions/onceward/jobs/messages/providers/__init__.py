@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from onceward import Attempt, Found, Outcome, SettingsError
+from onceward import Attempt, Found, Outcome, Rejected, SettingsError
 from onceward.core import http
 from onceward.core.runtime import Runtime
 from onceward.jobs.messages.channels import ChannelSettings
@@ -32,6 +32,9 @@ class Provider(ABC, Generic[S]):
     settings_model: type[ChannelSettings] = ChannelSettings
     # How long it honours `Attempt.idempotency_key`. Too high a value sends duplicates.
     deduplicates_for_seconds: float = 0
+    # The `provider_fields` that it takes, each with its type. A message with any other is `dead`,
+    # since ignoring one would send something that nobody asked for. None lets all through.
+    field_types: ClassVar[Mapping[str, type] | None] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -70,6 +73,20 @@ class Provider(ABC, Generic[S]):
     def url(self) -> str | None:
         """Where its requests go. `onceward doctor` opens a connection to it."""
         return getattr(self.settings, "url", None)
+
+    def deliver(self, attempt: Attempt[Any], message: Message) -> Outcome:
+        """What a worker calls: `send`, unless the message's fields are unfit."""
+        types = self.field_types
+        for name, value in message.provider_fields.items():
+            if types is None or value is None:
+                continue
+            if name not in types:
+                taken = ", ".join(types) or "none"
+                return Rejected(f"provider_fields: this channel takes {taken}", name, final=True)
+            if not isinstance(value, types[name]):
+                wanted = types[name].__name__
+                return Rejected(f"provider_fields.{name}: must be a {wanted}", final=True)
+        return self.send(attempt, message)
 
 
 def provider_for(name: str, channel: ChannelSettings, runtime: Runtime) -> Provider[Any]:

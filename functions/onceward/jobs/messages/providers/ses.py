@@ -7,7 +7,7 @@ request that failed had left.
 import json
 import re
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -34,6 +34,8 @@ _PASSING = frozenset(
 
 
 class Ses(Provider[SesChannel]):
+    field_types: ClassVar = {"html": str, "reply_to": str}
+
     @cached_property
     def _sender(self) -> Sender:
         return Sender.parse(self.settings.sender)
@@ -60,18 +62,27 @@ class Ses(Provider[SesChannel]):
             return Rejected("recipient: isn't an address that SES can send to")
         # A line break would start a header.
         subject = " ".join((message.subject or "").splitlines())
+        html = message.provider_fields.get("html")
+        # An empty text part would be all that some readers show.
+        parts = {"Text": message.body} if message.body or not html else {}
+        parts |= {"Html": html} if html else {}
         email: dict[str, Any] = {
             "FromEmailAddress": self._sender.header,
             "Destination": {"ToAddresses": [recipient]},
             "Content": {
                 "Simple": {
                     "Subject": {"Data": subject, "Charset": "UTF-8"},
-                    "Body": {"Text": {"Data": message.body, "Charset": "UTF-8"}},
+                    "Body": {k: {"Data": text, "Charset": "UTF-8"} for k, text in parts.items()},
                 }
             },
             # Shown in SES's events, which is how a person settles an `unknown` e-mail.
             "EmailTags": [{"Name": "onceward_message_id", "Value": str(message.id)}],
         }
+        if reply_to := message.provider_fields.get("reply_to") or self.settings.reply_to:
+            try:
+                email["ReplyToAddresses"] = [Sender.parse(reply_to).header]
+            except ValueError as error:
+                return Rejected(f"provider_fields.reply_to: {error}", final=True)
         if self.settings.configuration_set:
             email["ConfigurationSetName"] = self.settings.configuration_set
         body = json.dumps(email).encode()

@@ -25,6 +25,8 @@ class _Credentials:
 
 
 class Webhook(Provider[WebhookChannel]):
+    field_types = None
+
     def __init__(self, settings: WebhookChannel, runtime: Runtime) -> None:
         super().__init__(settings, runtime)
         self.deduplicates_for_seconds = settings.deduplicates_for_seconds
@@ -45,7 +47,8 @@ class Webhook(Provider[WebhookChannel]):
 
     def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
         key, credentials = attempt.idempotency_key, attempt.credentials
-        body = json.dumps({f: getattr(message, f) for f in _FIELDS}, ensure_ascii=False).encode()
+        names = (*_FIELDS, "provider_fields") if message.provider_fields else _FIELDS
+        body = json.dumps({f: getattr(message, f) for f in names}, ensure_ascii=False).encode()
         headers = {"Content-Type": "application/json", "Idempotency-Key": key}
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization

@@ -1,4 +1,4 @@
--- The star gives `priority` as soon as `onceward db migrate` has added it.
+-- The star gives each newer column as soon as `onceward db migrate` has added it.
 SELECT *
 FROM scheduled_messages
 WHERE id IN :ids
