@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onceward.batches import concurrently as concurrently
     from onceward.clock import utc as utc
+    from onceward.core.callbacks import Callback as Callback
     from onceward.core.http import post_json as post_json
     from onceward.core.job import Attempt as Attempt
     from onceward.core.job import Job as Job
+    from onceward.core.job import callback_url as callback_url
     from onceward.core.job import idempotency_key as idempotency_key
     from onceward.core.options import Grant as Grant
+    from onceward.core.outcomes import Evidence as Evidence
     from onceward.core.outcomes import Found as Found
     from onceward.core.outcomes import MaybeDelivered as MaybeDelivered
     from onceward.core.outcomes import NotDelivered as NotDelivered
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from onceward.errors import OncewardError as OncewardError
     from onceward.errors import SettingsError as SettingsError
     from onceward.ledger import backoff as backoff
+    from onceward.ledger.entry import DELIVERY_STATUSES as DELIVERY_STATUSES
     from onceward.ledger.entry import NEEDS_A_PERSON as NEEDS_A_PERSON
     from onceward.ledger.entry import Entry as Entry
     from onceward.ledger.entry import State as State
@@ -47,10 +51,12 @@ if "ONCEWARD_SETTINGS" in os.environ and "LAMBDA_TASK_ROOT" in os.environ:
     gc.disable()
 
 _HOMES = {
+    "core.callbacks": ("Callback",),
     "core.http": ("post_json",),
-    "core.job": ("Attempt", "Job", "idempotency_key"),
+    "core.job": ("Attempt", "Job", "callback_url", "idempotency_key"),
     "core.options": ("Grant",),
     "core.outcomes": (
+        "Evidence",
         "Found",
         "MaybeDelivered",
         "NotDelivered",
@@ -63,7 +69,7 @@ _HOMES = {
     "batches": ("concurrently",),
     "clock": ("utc",),
     "errors": ("EnqueueError", "LookUpLaterError", "OncewardError", "SettingsError"),
-    "ledger.entry": ("NEEDS_A_PERSON", "Entry", "State"),
+    "ledger.entry": ("DELIVERY_STATUSES", "NEEDS_A_PERSON", "Entry", "State"),
     "ledger.ledger": ("contact_hash",),
     "ledger.protocol": ("CLOCK_SKEW",),
     "queue": ("Outgoing",),

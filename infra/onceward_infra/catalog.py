@@ -5,7 +5,7 @@ from typing import Self
 
 from onceward.admin.description import JobDescription
 from onceward.built_ins import BUILT_INS
-from onceward.core.needs import Access, Needs
+from onceward.core.needs import Access, EvidenceSources, Needs
 from onceward.core.settings import JobSettings
 from onceward.settings import Settings
 
@@ -37,12 +37,15 @@ class JobSpec:
         if described is None:
             return self
         access = Access(described.secrets, described.grants)
+        # Anyone can call that function, so it gets none of the job's grants.
+        callbacks = Access(described.secrets) if described.takes_callbacks else None
         needs = replace(
             self.needs,
             uses_database=self.needs.uses_database or described.uses_database,
             worker=access,
             scheduler=access,
             merges_triggers=described.recurring,
+            evidence=EvidenceSources(callbacks=callbacks) if described.takes_evidence else None,
         )
         return replace(self, needs=needs)
 

@@ -12,6 +12,7 @@ from onceward.settings import refusal
 from onceward_infra import names
 from onceward_infra.api import JobApi
 from onceward_infra.catalog import JobSpec
+from onceward_infra.evidence import JobEvidence
 from onceward_infra.foundation import Foundation
 from onceward_infra.monitoring.dashboard import WatchedJob
 from onceward_infra.resources import allow, output, queue
@@ -62,6 +63,10 @@ class JobConstruct(Construct):
         self.variables = names.queue_variables(spec.name, self.queue.queue_url, self.dlq.queue_url)
         variables = {**needs.variables, **self.variables, names.JOB_VARIABLE: spec.job_class}
 
+        evidence = needs.evidence and JobEvidence(
+            self, foundation, spec, needs.evidence, job_queue=self.queue, variables=variables
+        )
+
         self.worker = foundation.functions.add(
             self,
             f"{title}Worker",
@@ -69,7 +74,7 @@ class JobConstruct(Construct):
             timeout_seconds=settings.function_timeout_seconds,
             memory_mb=settings.memory_mb,
             disk_mb=needs.disk_mb,
-            variables=variables,
+            variables=variables | (evidence.worker_variables if evidence else {}),
             mysql_connections=settings.max_concurrency if needs.uses_database else 0,
         )
         # A worker sends to its own queue, and limits each message's hops itself. Lambda counts by
@@ -105,8 +110,9 @@ class JobConstruct(Construct):
         foundation.operations.add_job(spec)
         if needs.api:
             JobApi(foundation, needs.api, job=spec.name, queue=self.queue, variables=self.variables)
+        inbox = evidence.queue if evidence else None
         foundation.monitoring.watch(
-            WatchedJob(spec, self.queue, self.dlq, self.worker, self.scheduler)
+            WatchedJob(spec, self.queue, self.dlq, self.worker, self.scheduler, inbox)
         )
         output(self, f"{title}{names.JOB_CLASS}", spec.job_class)
         output(self, f"{title}{names.QUEUE_URL}", self.queue.queue_url)

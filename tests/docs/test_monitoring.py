@@ -11,7 +11,7 @@ import typer
 
 from onceward.built_ins import BUILT_INS
 from onceward.core.outcomes import Outcome
-from onceward.ledger.entry import ACTIVE, State
+from onceward.ledger.entry import ACTIVE, DELIVERY_STATUSES, State
 from onceward.settings import Settings
 from onceward.telemetry.metrics import Metric
 from onceward_infra.monitoring import alarm_rules
@@ -36,7 +36,7 @@ def names(heading):
 
 
 def logged_events():
-    found = {outcome.kind for outcome in get_args(Outcome)}
+    found = {outcome.kind for outcome in get_args(Outcome)} | set(DELIVERY_STATUSES)
     found |= set(State) - ACTIVE - {State.SUBMITTED, State.DONE}
     for file in (ROOT / "functions").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):

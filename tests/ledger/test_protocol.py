@@ -6,11 +6,18 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onceward.core.outcomes import MaybeDelivered, NotDelivered, Rejected, Report, Succeeded
+from onceward.core.outcomes import (
+    Evidence,
+    MaybeDelivered,
+    NotDelivered,
+    Rejected,
+    Report,
+    Succeeded,
+)
 from onceward.core.task import Rules, Task, Terms, Trigger
 from onceward.errors import RefusedError
 from onceward.ledger import actions, items, protocol
-from onceward.ledger.entry import Entry, State
+from onceward.ledger.entry import DELIVERY_STATUSES, Entry, State
 
 RULES = Rules(
     repeatable=False, recurring=False, min_interval=0, give_up_after=5000, lease_seconds=70
@@ -25,7 +32,7 @@ ENDINGS = [
 ]
 STEPS = st.lists(
     st.tuples(
-        st.sampled_from(["work"] * 4 + ["report"] * 3 + ["redrive", "cancel", "retry"]),
+        st.sampled_from(["work"] * 4 + ["report"] * 3 + ["redrive", "cancel", "retry", "evidence"]),
         st.sampled_from([0, 3, 80, 900]),
         st.sampled_from(ENDINGS),
     ),
@@ -51,6 +58,9 @@ def play(steps, task):
             report = reports.pop(0)
             entry = protocol.settle(entry, report, RULES, now)
             assert protocol.settle(entry, report, RULES, now) == entry
+        elif step == "evidence" and acted:
+            entry = protocol.take_evidence(entry, Evidence(entry.tag), RULES, now)
+            assert entry.state is State.DONE
         elif step == "redrive":
             entry = protocol.redrive(entry, now, RULES, now)
         elif step in {"cancel", "retry"}:
@@ -79,3 +89,17 @@ def test_any_entry_survives_being_stored(steps, body):
     for entry, _ in play(steps, Task("key")):
         stored = replace(entry, body=body)
         assert items.decode(items.encode(stored, retention=1)) == stored
+
+
+@given(STEPS, st.lists(st.sampled_from([None, *DELIVERY_STATUSES]), min_size=1), st.randoms())
+def test_evidence_gives_one_result_in_any_order_and_however_often_it_comes(steps, words, rng):
+    *_, (entry, _) = play([("work", 0, ENDINGS[1]), *steps], Task("key"))
+    other = Evidence(replace(entry, reference="another stage's").tag, "complained")
+    assert protocol.take_evidence(entry, other, RULES, 1e6) == entry
+
+    for word in rng.sample(words, len(words)):
+        entry = protocol.take_evidence(entry, Evidence(entry.tag, word, word), RULES, 1e6)
+    for word in words:
+        assert protocol.take_evidence(entry, Evidence(entry.tag, word, word), RULES, 2e6) == entry
+    strongest = next((word for word in reversed(DELIVERY_STATUSES) if word in words), None)
+    assert (entry.state, entry.delivery, entry.delivery_code) == (State.DONE, strongest, strongest)

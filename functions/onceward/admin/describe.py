@@ -86,6 +86,8 @@ def _describe_class(
         variables=tuple(sorted(variables)),
         uses_database=job_class.uses_database,
         recurring=job_class.recurring,
+        takes_evidence=job_class.takes_evidence,
+        takes_callbacks=_overrides(job_class, "read_callback"),
     )
 
 
@@ -101,6 +103,9 @@ def _lacking(job_class: type[Job[Any]]) -> Iterator[str]:
         yield "key_fields, key() or prepare()"
     if job_class.looks_up and not _overrides(job_class, "look_up"):
         yield "the look_up() that looks_up = True promises"
+    for method in ("read_callback", "read_evidence"):
+        if _overrides(job_class, method) and not job_class.takes_evidence:
+            yield f"takes_evidence = True, without which {method}() is never called"
 
 
 def _are_names(value: Any) -> bool:

@@ -20,6 +20,8 @@ class JobDescription(BaseModel, frozen=True, extra="forbid"):
     variables: tuple[str, ...] = ()
     uses_database: bool = False
     recurring: bool = False
+    takes_evidence: bool = False
+    takes_callbacks: bool = False
 
 
 class Unusable(BaseModel, frozen=True, extra="forbid"):

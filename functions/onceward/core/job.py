@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, get_args
+from urllib.parse import urlencode
 
 from onceward.clock import Clock
 from onceward.core import effects
 from onceward.core.hours import SendingHours
 from onceward.core.outcomes import (
+    Evidence,
     Finding,
     MaybeDelivered,
     NotDelivered,
@@ -23,7 +25,7 @@ from onceward.core.payloads import P, Payload, Tick
 from onceward.core.runtime import Runtime
 from onceward.core.settings import DAY, JobSettings, OnUnknown
 from onceward.core.task import Delivery, Flow, Prepared, Rules, Task, Terms
-from onceward.errors import OncewardError
+from onceward.errors import InvalidBodyError, OncewardError
 from onceward.gate.gates import Gates
 from onceward.ledger.entry import Change, Entry
 from onceward.ledger.ledger import Ledger
@@ -31,6 +33,7 @@ from onceward.queue import Queue, wake_up
 from onceward.telemetry.log import about
 
 if TYPE_CHECKING:
+    from onceward.core.callbacks import Callback
     from onceward.core.checks import Check
     from onceward.core.options import Grant
 
@@ -64,6 +67,11 @@ class Attempt(Generic[P]):
     @property
     def idempotency_key(self) -> str:
         return idempotency_key(self.entry)
+
+    @property
+    def tag(self) -> str:
+        """Send it for the receiver to quote in its `Evidence`. It is safe in a URL or a header."""
+        return self.entry.tag
 
     @property
     def log_fields(self) -> dict[str, Any]:
@@ -111,6 +119,14 @@ def idempotency_key(entry: Entry) -> str:
     return entry.reference or hashlib.sha256(f"{entry.job}#{entry.key}".encode()).hexdigest()[:32]
 
 
+def callback_url(runtime: Runtime, attempt: Attempt[Any]) -> str:
+    """The address at which the receiver can report on this job."""
+    from onceward.core import callbacks  # Only a job that takes them pays for the import.
+
+    query = urlencode({"receiver": attempt.task.terms.receiver, callbacks.TAG: attempt.tag})
+    return f"{runtime.variable(callbacks.URL_VARIABLE)}?{query}"
+
+
 class Job(ABC, Generic[P]):
     name: ClassVar[str]
     # Unset, it is the class's type argument, as in `Job[Invoice]`.
@@ -125,6 +141,8 @@ class Job(ABC, Generic[P]):
     recurring: ClassVar[bool] = False
     # It implements `look_up`.
     looks_up: ClassVar[bool] = False
+    # Its receiver reports what it took. It gets an evidence queue, and a job in doubt waits.
+    takes_evidence: ClassVar[bool] = False
     # The payload only points at a row, which holds the job's content, time and priority.
     payload_is_pointer: ClassVar[bool] = False
     # The environment variables that it reads. A stage that doesn't set one is refused.
@@ -231,7 +249,18 @@ class Job(ABC, Generic[P]):
 
     def look_up(self, entries: Sequence[Entry]) -> Mapping[str, Finding]:
         """Ask the receiver about these jobs, by key. Raise if it can't say."""
-        raise NotImplementedError
+        return {}
+
+    def read_callback(self, callback: "Callback") -> Sequence[Evidence] | None:
+        """The evidence in a request to `callback_url`, or None unless its signature is right.
+
+        A job that implements this gets a public address.
+        """
+        return None
+
+    def read_evidence(self, body: str) -> Sequence[Evidence]:
+        """The evidence in a message on the evidence queue that isn't in onceward's own format."""
+        raise InvalidBodyError("onceward_tag: is missing")
 
     def schedules(self) -> Mapping[str, Callable[[float], None]]:
         """Its own schedules, by name. Each is given its deadline, and must only enqueue."""
@@ -287,8 +316,8 @@ class Job(ABC, Generic[P]):
 
     @property
     def settles_by_look_up(self) -> bool:
-        """Whether any attempt in doubt can be looked up, and not only a `Terms.confirmable` one."""
-        return self.looks_up
+        """Whether any attempt in doubt may be confirmed, and not only a `Terms.confirmable` one."""
+        return self.looks_up or self.takes_evidence
 
     @property
     def compares_payloads(self) -> bool:

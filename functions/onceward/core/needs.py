@@ -65,6 +65,16 @@ class HttpApi:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EvidenceSources:
+    """What feeds the job's evidence queue, besides the application."""
+
+    # What the function behind its public address may use. Unset, it has no such address.
+    callbacks: Access | None = None
+    # SES's configuration sets. None is the stack's own, which is named `onceward-STAGE`.
+    ses_sets: tuple[str | None, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Needs:
     uses_database: bool = False
     worker: Access = Access()
@@ -82,6 +92,7 @@ class Needs:
     # EventBridge's name for a schedule, where that isn't JOB_SCHEDULE.
     schedule_names: Mapping[str, str] = field(default_factory=dict)
     api: HttpApi | None = None
+    evidence: EvidenceSources | None = None
     # Existing S3 buckets that it writes to. The local stack creates them.
     buckets: tuple[str, ...] = ()
     # What the job's `receivers()` returns. Unset, the CLI asks its worker.

@@ -1,4 +1,4 @@
-"""The four ways in which an attempt ends, and the two answers that a look-up gives.
+"""The four ways in which an attempt ends, the two answers that a look-up gives, and evidence.
 
 A `reason` is logged, so it holds none of a user's text. An `answer` is what the receiver said, and
 is kept only in the ledger.
@@ -6,6 +6,8 @@ is kept only in the ledger.
 
 from dataclasses import dataclass
 from typing import Literal
+
+from onceward.ledger.entry import DeliveryStatus
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,15 @@ class Unseen:
 
 
 Finding = Found | Unseen
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The receiver's own report that it took the job with this `Attempt.tag`."""
+
+    tag: str
+    # What came of it afterwards, if the receiver knows.
+    delivery: DeliveryStatus | None = None
+    # The receiver's code for that. Like a `reason`, it is logged.
+    code: str | None = None
+    receipt: str | None = None

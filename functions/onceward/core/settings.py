@@ -81,6 +81,8 @@ class JobSettings(Section):
     breaker_failures: int | None = Field(default=None, ge=1)
     # How long until one job tries it again.
     breaker_recovery_seconds: int = Field(default=30, ge=1)
+    # For a job that takes callbacks. Lambda answers 429 above this, and that evidence may be lost.
+    max_callbacks_per_second: int = Field(default=100, ge=10, le=10_000)
 
     def require_time_for(self, name: str, seconds: float) -> None:
         """Refuse a receiver's timeout that no invocation would have the time to wait for."""

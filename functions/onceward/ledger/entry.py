@@ -1,11 +1,14 @@
 """A job's record in the ledger. The field names and defaults here are a stored format."""
 
+import base64
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self, get_args
 
 # The newest format that this release reads.
 FORMAT = 2
+# With the job's name, well within DynamoDB's 1,024 bytes for an index key.
+MAX_KEY_BYTES = 900
 
 # A history keeps how the job began and what happened last.
 FIRST_EVENTS = 5
@@ -27,6 +30,12 @@ class State(StrEnum):
 ACTIVE = frozenset({State.WAITING, State.RUNNING})
 NEEDS_A_PERSON = frozenset({State.UNKNOWN, State.DEAD})
 FINISHED = frozenset({State.DONE, State.CANCELLED, State.EXPIRED})
+
+# What a receiver may say came of a job that it took. Reports come in any order, so a later word
+# here outranks an earlier one: a mail server may take a message and bounce it afterwards, and of
+# two copies one that was delivered is enough.
+DeliveryStatus = Literal["undelivered", "delivered", "bounced", "complained"]
+DELIVERY_STATUSES: tuple[DeliveryStatus, ...] = get_args(DeliveryStatus)
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,9 @@ class Entry:
     # The claims that may have reached the receiver: token -> time of the claim.
     doubts: dict[str, float] = field(default_factory=dict)
     receipt: str | None = None
+    # The receiver's last word on what came of the job, and its code for that.
+    delivery: DeliveryStatus | None = None
+    delivery_code: str | None = None
 
     failures: int = 0
     # The job has spent `failing_until - failing_since` seconds failing. Time that it spends in any
@@ -144,6 +156,16 @@ class Entry:
     def format(self) -> int:
         """The oldest format whose workers would run this job correctly."""
         return 2 if self.reference or self.run_at or self.expires_at or self.later else 1
+
+    @property
+    def tag(self) -> str:
+        """What evidence names the job by. It holds the key, so that no index is needed to find it.
+
+        The reference tells it from another stage's job or another run, and the time from a job
+        that had this key before.
+        """
+        key = base64.urlsafe_b64encode(self.key.encode()).decode().rstrip("=")
+        return f"{self.reference or 0}-{round(self.created_at * 1000)}-{key}"
 
     @property
     def ready_at(self) -> float:
@@ -201,3 +223,13 @@ class Entry:
 class Change:
     before: Entry | None
     after: Entry | None
+
+
+def key_in_tag(tag: str) -> str | None:
+    """The key that `Entry.tag` put in it, or None if this is no tag."""
+    try:
+        _, _, encoded = tag.split("-", 2)
+        key = base64.urlsafe_b64decode(encoded + "==")
+        return key.decode() if len(key) <= MAX_KEY_BYTES else None
+    except ValueError:
+        return None

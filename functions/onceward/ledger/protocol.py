@@ -9,6 +9,8 @@ each one must be safe to apply twice, and none does I/O.
               │   └─► cancelled, expired, dead
               └── retry ◄──────────┴─► submitted ─ looked_up ─► done or unknown
 
+    any state ─ take_evidence ─► done
+
 The one idea: a claim puts its token in `doubts` before anything is sent, and only proof takes it
 out. A job with doubts is sent again only when `_may_repeat` allows, and ends `done` or `unknown`.
 """
@@ -19,6 +21,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from onceward.core.outcomes import (
+    Evidence,
     Finding,
     Found,
     MaybeDelivered,
@@ -31,7 +34,7 @@ from onceward.core.outcomes import (
 from onceward.core.settings import DAY
 from onceward.core.task import Hold, Rules, Stop, Task, Trigger
 from onceward.ledger import backoff
-from onceward.ledger.entry import ACTIVE, Demand, Entry, Event, State
+from onceward.ledger.entry import ACTIVE, DELIVERY_STATUSES, Demand, Entry, Event, State
 
 # SQS stamps a trigger and Lambda stamps a snapshot. Their clocks are trusted to this much.
 CLOCK_SKEW = 2
@@ -94,7 +97,8 @@ def _name_at_receiver(entry: Entry, task: Task, rules: Rules) -> Entry:
         return entry
     run = entry.attempts if rules.recurring else 0
     name = f"{rules.namespace}#{entry.job}#{entry.key}#{run}"
-    return replace(entry, reference=hashlib.sha256(name.encode()).hexdigest()[:32])
+    reference = hashlib.sha256(name.encode()).hexdigest()[:32]
+    return replace(entry, reference=reference, delivery=None, delivery_code=None)
 
 
 def _is_wanted_again(entry: Entry, task: Task) -> bool:
@@ -443,11 +447,7 @@ def _in_doubt(entry: Entry, reason: str, now: float) -> Entry:
 
 def looked_up(entry: Entry, seen: Entry, finding: Finding, now: float) -> Entry:
     if isinstance(finding, Found):
-        if entry.state is State.DONE:
-            return entry
-        entry = entry.with_event(Event(now, "confirmed", finding.receipt))
-        entry = finish(entry, "confirmed", now, finding.receipt)
-        return run_again_if_wanted(entry, now)
+        return entry if entry.state is State.DONE else _confirm(entry, finding.receipt, now)
     if (entry.state, entry.token) != (seen.state, seen.token) or entry.look_at is None:
         return entry
 
@@ -464,6 +464,28 @@ def looked_up(entry: Entry, seen: Entry, finding: Finding, now: float) -> Entry:
         entry = entry.enter(State.UNKNOWN, now, f"not seen 15 minutes after: {entry.reason}")
     wait = min(unseen_for / 4, DAY / 12) if overdue else 30
     return replace(entry, look_at=now + wait if unseen_for < LOOK_UP_FOR else None)
+
+
+def _confirm(entry: Entry, receipt: str | None, now: float) -> Entry:
+    entry = entry.with_event(Event(now, "confirmed", receipt or ""))
+    return run_again_if_wanted(finish(entry, "confirmed", now, receipt), now)
+
+
+# The receiver reports by itself, at any time and any number of times.
+
+
+def take_evidence(entry: Entry, evidence: Evidence, rules: Rules, now: float) -> Entry:
+    """Any evidence proves that the job was taken, so even one that wasn't delivered is `done`."""
+    if evidence.tag != entry.tag or not entry.attempts:
+        return entry
+    # A recurring job with no doubts is past the run that the tag names, or may simply repeat it.
+    if entry.doubts or not (rules.recurring or entry.state is State.DONE):
+        entry = _confirm(entry, evidence.receipt, now)
+    ranks = (None, *DELIVERY_STATUSES)
+    if evidence.delivery and ranks.index(evidence.delivery) > ranks.index(entry.delivery):
+        entry = replace(entry, delivery=evidence.delivery, delivery_code=evidence.code)
+        return entry.with_event(Event(now, evidence.delivery, evidence.code or ""))
+    return entry
 
 
 # The reprocessor takes over what SQS gave up on.

@@ -33,7 +33,7 @@ def sweep(job: Job[Any], deadline: float) -> None:
             _wake(job, stop_at)
             line.tend(job)
     finally:
-        if job.looks_up:
+        if job.looks_up or job.takes_evidence:
             _look_up(job, stop_at)
 
 

@@ -27,6 +27,10 @@ _EVENTS: dict[str, tuple[int, Metric | None]] = {
     "redriven": (logging.WARNING, None),
     "cancelled": (logging.INFO, Metric.CANCELLED),
     "expired": (logging.WARNING, Metric.EXPIRED),
+    "delivered": (logging.INFO, Metric.DELIVERED),
+    "undelivered": (logging.WARNING, Metric.UNDELIVERED),
+    "bounced": (logging.WARNING, Metric.UNDELIVERED),
+    "complained": (logging.WARNING, Metric.COMPLAINTS),
     "dead": (logging.ERROR, Metric.DEAD),
     "unknown": (logging.ERROR, Metric.UNKNOWN),
 }

@@ -12,20 +12,23 @@ from botocore.exceptions import BotoCoreError
 
 from onceward.clock import Clock, utc
 from onceward.core import payloads
+from onceward.core.callbacks import URL_VARIABLE
 from onceward.core.job import Job
 from onceward.errors import OncewardError, SettingsError
+from onceward.evidence_handlers import EvidenceHandlers
 from onceward.handlers import Handlers
 from onceward.ledger.entry import Entry, State
 from onceward.testing import network, stage
 from onceward.testing.faults import CLAIM, Crash, Fault
 from onceward.testing.receiver import Receiver
-from onceward.testing.runtime import Context, Memory, MemoryRuntime, work
+from onceward.testing.runtime import Context, Memory, MemoryRuntime, url_event, work
 
 # These two are as the stack sets them.
 _VISIBILITY_TIMEOUTS = 6
 _SCHEDULER_SECONDS = 55
 # More deliveries than this at one moment mean that the job feeds its own queue without end.
 _MOST_DELIVERIES = 100_000
+_CALLBACK_URL = "https://callbacks.test/"
 
 
 class Harness:
@@ -55,7 +58,7 @@ class Harness:
         self._job_class = job_class
         self._settings = stage.settings_for(job_class, settings or {})
         table = self._settings["jobs"][job_class.name]
-        self._variables = {**table["environment"], **(variables or {})}
+        self._variables = {URL_VARIABLE: _CALLBACK_URL, **table["environment"], **(variables or {})}
         if missing := [name for name in job_class.variables if name not in self._variables]:
             raise SettingsError(f"{job_class.__name__} needs variables={{{missing[0]!r}: ...}}")
         self._reachable = set(reachable)
@@ -64,6 +67,7 @@ class Harness:
             self._reachable.add(server)
         self._aws = stage.Aws(self.secrets, self.clients, self.faults)
         self._queue = self._memory.queue(job_class.name)
+        self._evidence = self._memory.queue(job_class.name, "EVIDENCE")
         self._schedules = {"sweep": 1, "reprocess": 1, **table["schedules"]}
         self._started_at, self._minute = self.clock.now(), 0
         with self._running():
@@ -79,6 +83,23 @@ class Harness:
         with self._running():
             self._deliver()
 
+    def send_evidence(self, *bodies: Any) -> None:
+        """Put each dict or text on the job's evidence queue, and deliver whatever is then due."""
+        if not self._job_class.takes_evidence:
+            raise SettingsError(f"{self._job_class.__name__} needs takes_evidence = True")
+        for body in bodies:
+            self._evidence.put(body if isinstance(body, str) else json.dumps(body))
+        self.send()
+
+    def call_back(self, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> int:
+        """POST to an address from `callback_url`, as the receiver would. Returns the status."""
+        status, event = 502, url_event(url, body, headers or {})
+        with self._running(), self._invocation():
+            context = cast("Any", Context(_SCHEDULER_SECONDS))
+            status = int(EvidenceHandlers(self.job).answer(event, context)["statusCode"])
+        self.send_evidence()
+        return status
+
     def advance(self, **duration: float) -> None:
         """Let time pass, with the worker and the schedules running: `advance(minutes=5)`."""
         end = round(self.clock.now() + timedelta(**duration).total_seconds(), 3)
@@ -89,7 +110,9 @@ class Harness:
                 if self.clock.now() >= end:
                     return
                 next_minute = self._started_at + 60 * self._minute
-                until = min(end, next_minute, self._queue.next_visible_at)
+                until = min(
+                    end, next_minute, self._queue.next_visible_at, self._evidence.next_visible_at
+                )
                 self.clock.sleep(until - self.clock.now())
 
     def jump(self, **duration: float) -> None:
@@ -176,12 +199,15 @@ class Harness:
         seconds = limits.function_timeout_seconds
         for _ in range(_MOST_DELIVERIES):
             self._queue.redrive(dead_letters, limits.max_receives)
-            if not (batch := self._queue.take(limits.batch_size, _VISIBILITY_TIMEOUTS * seconds)):
+            queue, handler = self._queue, self._handlers.work
+            if self._evidence.next_visible_at <= self.clock.now():
+                queue, handler = self._evidence, EvidenceHandlers(self.job).take
+            if not (batch := queue.take(limits.batch_size, _VISIBILITY_TIMEOUTS * seconds)):
                 return
             with self._invocation():
-                if finished := work(self._handlers, batch, seconds):
+                if finished := work(handler, batch, seconds):
                     with suppress(BotoCoreError):  # If Lambda can't delete them, they come back.
-                        self._queue.delete(finished)
+                        queue.delete(finished)
         raise OncewardError(f"the queue wasn't empty after {_MOST_DELIVERIES:,} deliveries")
 
     def _run_schedules(self) -> None:

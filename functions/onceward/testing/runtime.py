@@ -1,13 +1,14 @@
 """A Lambda instance whose ledger and queues are in memory, and whose log is kept for a person."""
 
+import base64
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from onceward.clock import Clock
 from onceward.core.runtime import Runtime
-from onceward.handlers import Handlers
 from onceward.ledger import items
 from onceward.ledger.entry import Entry
 from onceward.queue import ATTRIBUTE, Queue, Received
@@ -95,10 +96,12 @@ class Context:
         return int(self.seconds * 1000)
 
 
-def work(handlers: Handlers, messages: Sequence[Received], seconds: float) -> list[Received]:
-    """Invoke the worker as Lambda does. Returns the messages that Lambda would then delete."""
+def work(
+    handler: Callable[..., Any], messages: Sequence[Received], seconds: float
+) -> list[Received]:
+    """Invoke a queue's handler as Lambda does. Returns the messages that it would then delete."""
     event = {"Records": [_record(message) for message in messages]}
-    answer = handlers.work(event, cast("Any", Context(seconds)))
+    answer = handler(event, Context(seconds))
     failed = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
     return [message for message in messages if message.id not in failed]
 
@@ -114,4 +117,17 @@ def _record(message: Received) -> dict[str, Any]:
             "ApproximateReceiveCount": str(message.receives),
         },
         "messageAttributes": attributes,
+    }
+
+
+def url_event(url: str, body: bytes, headers: Mapping[str, str]) -> dict[str, Any]:
+    """A POST, as a function URL hands it to its function."""
+    parts = urlsplit(url)
+    return {
+        "rawPath": parts.path,
+        "rawQueryString": parts.query,
+        "headers": {name.lower(): value for name, value in headers.items()},
+        "requestContext": {"domainName": parts.netloc, "http": {"method": "POST"}},
+        "body": base64.b64encode(body).decode(),
+        "isBase64Encoded": True,
     }

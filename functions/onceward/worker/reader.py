@@ -13,12 +13,10 @@ from onceward.core.job import Job
 from onceward.core.task import Again, Delivery, Invalid, Prepared, Skip, Task, Trigger
 from onceward.errors import InvalidBodyError
 from onceward.ledger import protocol
-from onceward.ledger.entry import FINISHED, Entry, State
+from onceward.ledger.entry import FINISHED, MAX_KEY_BYTES, Entry, State
 from onceward.queue import Headers, Outgoing, Received
 from onceward.worker import stored_payloads
 
-# With the job's name, well within DynamoDB's 1,024 bytes for an index key.
-_MAX_KEY_BYTES = 900
 # A recurring job keeps the time of each delayed trigger in its one item.
 _MAX_LATER_RUNS = 1000
 
@@ -226,8 +224,8 @@ class MessageReader:
         if not isinstance(verdict, Task):
             return verdict
         key = "" if verdict.key is None else str(verdict.key)  # `key()` may return a number.
-        if not 0 < len(key.encode()) <= _MAX_KEY_BYTES:
-            return Invalid(f"the job's key must have 1 to {_MAX_KEY_BYTES} bytes")
+        if not 0 < len(key.encode()) <= MAX_KEY_BYTES:
+            return Invalid(f"the job's key must have 1 to {MAX_KEY_BYTES} bytes")
         return self._job.with_options(replace(verdict, key=key))
 
     def _set_aside(

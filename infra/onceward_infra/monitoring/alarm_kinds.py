@@ -117,6 +117,25 @@ KINDS = {
         command=_STATUS,
         clears="after the `onceward resume` that `status` gives",
     ),
+    "undelivered": AlarmKind(
+        severity="warning",
+        test="total",
+        threshold=10,
+        minutes=30,
+        what="{threshold}% or more of the {job} jobs that receivers reported on in {window} were "
+        "undelivered or bounced.",
+        command="onceward jobs list --job {job} --state done --since 1h --stage {stage}",
+        clears="when the share is lower",
+    ),
+    "evidence-stuck": AlarmKind(
+        severity="warning",
+        test="lasting",
+        threshold=600,
+        minutes=3,
+        what="evidence for {job} has been on its queue for over {age}.",
+        command=_LOG,
+        clears="when it has been taken, or that queue is purged",
+    ),
     "stopped": AlarmKind(
         severity="page",
         test="silence",

@@ -58,6 +58,8 @@ class Rule:
     defaults: AlarmKind | None = None
     # The queue whose shrinking keeps it quiet, since a backlog that drains needs nobody.
     unless_draining: str | None = None
+    # It watches the share of `series` in the sum of that and this, as a percentage.
+    rest: Series | None = None
 
     @property
     def name(self) -> str:
@@ -116,6 +118,13 @@ def of_a_job(stage: str, spec: JobSpec, queue_name: str, dlq_name: str) -> Itera
     yield Rule(job, "queue-old", age_on(queue_name), unless_draining=queue_name)
 
 
+def of_evidence(stage: str, job: str, queue_name: str) -> Iterator[Rule]:
+    failed, rest = (ours(stage, name, job=job) for name in (Metric.UNDELIVERED, Metric.DELIVERED))
+    yield Rule(job, "undelivered", failed, rest=rest)
+    function = f"onceward-{stage}-{job.replace('_', '-')}-evidence"
+    yield Rule(job, "evidence-stuck", age_on(queue_name), function)
+
+
 def of_a_schedule(
     stage: str, name: str, *, job: str, schedule: str, minutes: int, function: str
 ) -> Iterator[Rule]:
@@ -134,7 +143,9 @@ def mistakes(settings: Settings) -> Iterator[tuple[str, str]]:
     """The keys under `[alerts.alarms]` that would change nothing, each with its problem."""
     jobs, kinds = all_jobs(settings), all_kinds(settings)
     known = {kind: kind for kind in kinds} | {
-        rule.name: rule.kind for job in jobs for rule in of_a_job(settings.stage, job, "", "")
+        rule.name: rule.kind
+        for job in jobs
+        for rule in (*of_a_job("", job, "", ""), *of_evidence("", job.name, ""))
     }
     for name, given in settings.alerts.alarms.items():
         if name not in known:

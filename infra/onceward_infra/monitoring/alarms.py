@@ -19,6 +19,10 @@ _STATISTICS = {"total": "Sum", "silence": "Sum", "peak": "Maximum", "lasting": "
 _LONGEST_WARM_UP_MINUTES = 2880
 # A minute has a value only if the watched metric has one. A count that is missing reads as 0.
 _UNLESS_DRAINING = "IF((watched > 0) AND (deleted > sent), 0, watched)"
+# A handful of failures in a quiet hour is no trend.
+_SHARE = "IF(watched >= 5, 100 * watched / (watched + FILL(rest, 0)), 0)"
+# An expression, and the counts that it reads besides `watched`.
+_Math = tuple[str, dict[str, Series]]
 
 
 class Alarms(Construct):
@@ -49,13 +53,13 @@ class Alarms(Construct):
                 warm_up_period_duration_in_minutes=min(kind.minutes + 10, _LONGEST_WARM_UP_MINUTES)
             )
             # The emulator has no metric math.
-            draining = rule.unless_draining if self._platform.real else None
+            math = _math(rule) if self._platform.real else None
             alarm = cloudwatch.CfnAlarm(
                 self,
                 rule.name,
                 alarm_name=f"onceward-{self._settings.stage}-{rule.name}",
                 alarm_description=rule.description(kind, self._settings),
-                **_source(rule.series, _STATISTICS[kind.test], period, draining),
+                **_source(rule.series, _STATISTICS[kind.test], period, math),
                 evaluation_periods=count,
                 threshold=1 if silence else kind.threshold,
                 comparison_operator=(
@@ -94,13 +98,19 @@ class Alarms(Construct):
         return topic
 
 
-def _source(watched: Series, statistic: str, period: int, draining: str | None) -> dict[str, Any]:
+def _math(rule: Rule) -> _Math | None:
+    if rule.unless_draining:
+        return _UNLESS_DRAINING, flow_on(rule.unless_draining)
+    return (_SHARE, {"rest": rule.rest}) if rule.rest else None
+
+
+def _source(watched: Series, statistic: str, period: int, math: _Math | None) -> dict[str, Any]:
     """The properties that say what an alarm watches."""
-    if draining is None:
+    if math is None:
         return {**_metric(watched), "statistic": statistic, "period": period}
-    alarm = cloudwatch.CfnAlarm
+    alarm, (expression, counts) = cloudwatch.CfnAlarm, math
     inputs = [("watched", watched, statistic)]
-    inputs += [(name, series, "Sum") for name, series in flow_on(draining).items()]
+    inputs += [(name, series, "Sum") for name, series in counts.items()]
     queries = [
         alarm.MetricDataQueryProperty(
             id=name,
@@ -111,9 +121,7 @@ def _source(watched: Series, statistic: str, period: int, draining: str | None) 
         )
         for name, series, stat in inputs
     ]
-    result = alarm.MetricDataQueryProperty(
-        id="result", expression=_UNLESS_DRAINING, return_data=True
-    )
+    result = alarm.MetricDataQueryProperty(id="result", expression=expression, return_data=True)
     return {"metrics": [result, *queries]}
 
 

@@ -27,6 +27,7 @@ class WatchedJob:
     dlq: sqs.Queue
     worker: lambda_.Function
     scheduler: lambda_.Function
+    evidence_queue: sqs.Queue | None
 
 
 class Dashboard(Construct):
@@ -92,6 +93,10 @@ class Dashboard(Construct):
             waits = _line(ours(self._stage, Metric.ROW_LOCK_WAITS), "Average", "Whole database")
             title = f"Row-lock waits a minute in the database, and {name} jobs that timed out"
             widgets.append(_graph(title, [waits, line(Metric.LOCK_TIMEOUTS)], _WIDTH // 2))
+        if needs.evidence:
+            said = (Metric.DELIVERED, Metric.UNDELIVERED, Metric.COMPLAINTS)
+            lines = [line(metric) for metric in (*said, Metric.REFUSED_CALLBACKS)]
+            widgets.append(_graph(f"{name}: what its receivers reported", lines, _WIDTH // 2))
         widgets += [
             cloudwatch.LogQueryWidget(
                 title=f"{name}: {query.title}",

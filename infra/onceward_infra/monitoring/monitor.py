@@ -50,6 +50,8 @@ class Monitoring(Construct):
         self._alarms.add(
             *alarm_rules.of_a_job(stage, job.spec, job.queue.queue_name, job.dlq.queue_name)
         )
+        if job.evidence_queue:
+            self._alarms.add(*alarm_rules.of_evidence(stage, name, job.evidence_queue.queue_name))
         for schedule, minutes in job.spec.schedules.items():
             self._alarms.add(
                 *alarm_rules.of_a_schedule(

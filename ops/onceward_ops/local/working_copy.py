@@ -15,6 +15,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from onceward.clock import Clock, utc
+from onceward.core.callbacks import URL_VARIABLE
 from onceward.core.job import Job
 from onceward.core.runtime import Runtime
 from onceward.core.settings import DAY
@@ -46,7 +47,9 @@ def run_once(
     for variable in [each for each in os.environ if each.startswith("AWS_")]:
         del os.environ[variable]
     os.environ.update(
-        {**table["environment"], **deployed.variables, **overrides}
+        # The run's ledger is in memory, so a callback gets an address that only answers.
+        {URL_VARIABLE: f"{state.standins_url}/health"}
+        | {**table["environment"], **deployed.variables, **overrides}
         | environment.confined(state.endpoint_url)
     )
     sys.path.insert(0, str(config.resolve().parent))
@@ -72,7 +75,7 @@ def run_once(
     queue = memory.queue(name)
     queue.put(_tick_for_now(job) if body is None else body)
     # The invocation lasts a day, so that no time limit ends a session in the debugger.
-    work(Handlers(job), queue.take(1, DAY), DAY)
+    work(Handlers(job).work, queue.take(1, DAY), DAY)
     if not (entries := memory.entries()):
         reasons = [line.get("reason") or line.get("error") for line in memory.logs]
         raise LocalStackError(f"it never became a job: {'; '.join(filter(None, reasons))}")

@@ -26,6 +26,10 @@ _EVENTS = {
     "lease_expired": ("{attempt} lost its worker", "warn"),
     "redriven": ("Taken back from the DLQ", "warn"),
     "confirmed": ("Confirmed by the receiver", "good"),
+    "delivered": ("Delivered, says the receiver", "good"),
+    "undelivered": ("Undelivered, says the receiver", "bad"),
+    "bounced": ("Bounced", "bad"),
+    "complained": ("The recipient complained", "warn"),
     "by_hand": ("By hand", "person"),
     "unknown": ("Became unknown", "warn"),
     "dead": ("Became dead", "bad"),
@@ -80,6 +84,8 @@ def is_unconfirmed(entry: Entry) -> bool:
 def state_label(entry: Entry) -> str:
     if entry.line:
         return "waiting, in line"
+    if entry.delivery:
+        return f"{entry.state}, {entry.delivery}"
     return "done, unconfirmed" if is_unconfirmed(entry) else entry.state.value
 
 
@@ -132,7 +138,9 @@ def advice(entry: Entry, now: float) -> str:
         case State.WAITING:
             return "It is due, and runs as soon as its job and its receiver allow."
         case State.SUBMITTED:
-            return "It was posted, and is looked up until the receiver shows it."
+            return "It may have arrived, and waits for the receiver to confirm that."
+        case State.DONE if entry.delivery in {"undelivered", "bounced"}:
+            return "The receiver took it and couldn't deliver it. It won't be sent again."
         case State.DONE if is_unconfirmed(entry):
             return "The receiver accepted the post, but no look-up is set up to confirm its effect."
         case _:
@@ -181,6 +189,8 @@ def summary(entry: Entry) -> dict[str, Any]:
         "created_at": timestamp(entry.created_at),
         "since": timestamp(entry.since),
         "receipt": entry.receipt,
+        "delivery": entry.delivery,
+        "delivery_code": entry.delivery_code,
         "line": entry.line,
         "unconfirmed": is_unconfirmed(entry),
         "invalid": entry.invalid,

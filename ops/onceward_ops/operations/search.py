@@ -45,7 +45,7 @@ class Filter:
             and (not self.states or entry.state in self.states)
             and (self.since is None or entry.since >= self.since)
             and (self.until is None or entry.since <= self.until)
-            and (self.cause or "").casefold() in entry.reason.casefold()
+            and (self.cause or "").casefold() in _causes(entry).casefold()
         )
 
 
@@ -154,3 +154,7 @@ def _in_states(
     merged = heapq.merge(*in_parallel(opened, listings), reverse=True)
     for chunk in chunks(((job, key) for _, job, key in merged), enough or 10 * _BATCH):
         yield from chain.from_iterable(in_parallel(client.ledger.get_many, chunks(chunk, _BATCH)))
+
+
+def _causes(entry: Entry) -> str:
+    return " ".join(filter(None, (entry.reason, entry.delivery, entry.delivery_code)))
