@@ -38,6 +38,13 @@ class Application:
     def schedules_due(self, _horizon):
         return []
 
+    def awaits_a_look_up(self):
+        """An `unknown` job is looked up for ten days, which is worth the wait if it has arrived."""
+        return any(
+            entry.look_at and (entry.state is State.SUBMITTED or self.effects(self.order_of(entry)))
+            for entry in self.trial.witness.entries
+        )
+
     @contextmanager
     def transaction(self):
         spare = self.rig.spare_connections
@@ -132,7 +139,8 @@ class Messages(Application):
     def has_work_left(self):
         waiting = {"SCHEDULED", "QUEUED", *(() if self.trial.stock else ["PROCESSING"])}
         given_up = {json.loads(held.body)["id"] for held in self.trial.queues.dead_letters}
-        return any(row["status"] in waiting and row["id"] not in given_up for row in self.rows())
+        rows = (row for row in self.rows() if row["id"] not in given_up)
+        return any(row["status"] in waiting for row in rows) or self.awaits_a_look_up()
 
     def _id(self, name):
         return self.orders[name].row_id if name in self.orders else None
@@ -182,11 +190,7 @@ class Cases(Application):
         return [case for case in cases if case["subject"] == order.name]
 
     def has_work_left(self):
-        """An `unknown` case is looked up for ten days, which is worth the wait if it exists."""
-        return any(
-            entry.look_at and (entry.state is State.SUBMITTED or self.effects(self.order_of(entry)))
-            for entry in self.trial.witness.entries
-        )
+        return self.awaits_a_look_up()
 
 
 class Note(Payload):

@@ -11,6 +11,7 @@ from enum import StrEnum
 
 from onceward.ledger.entry import NEEDS_A_PERSON, State
 from onceward.mysql.database import to_seconds
+from tests.chaos import look_ups
 
 # The request's way from the worker's last check to the receiver.
 _IN_FLIGHT_SECONDS = 0.1
@@ -22,6 +23,7 @@ class Broken(StrEnum):
     STALE_FILE = "stale file"
     UNWANTED = "early, late or cancelled"
     PARKED = "parked without cause"
+    UNSETTLED = "arrived, and still needed a person"
     WRONG_STATUS = "wrong status"
     HARM = "harm to MySQL"
     STUCK = "stuck"
@@ -110,6 +112,8 @@ def _judge_orders(trial, verdict):
         for entry in reported:
             if not _has_cause(trial, entry):
                 verdict.add(Broken.PARKED, f"{order.name} is {entry.state}: {entry.reason}")
+        if trial.scenario.is_asked and look_ups.needed_a_person(trial, entries, effects):
+            verdict.add(Broken.UNSETTLED, f"{order.name} could have been looked up")
         for row in own_rows:
             _judge_row(verdict, row, effects, reported, trial.stock)
 

@@ -72,6 +72,13 @@ _PUT, _POST, _UPDATE = "dynamodb.PutItem", "http.POST", "mysql.UPDATE"
 _PATIENT = connection._SESSION.replace("lock_wait_timeout = 1", "lock_wait_timeout = 50")
 
 GUARDS = {
+    "the look-up of a message": Guard(
+        _patch("jobs.messages.look_ups.find", lambda *_: {}),
+        Broken.UNSETTLED,
+        "asked/duplicated",
+        _POST,
+        Fault.LOSE_REPLY,
+    ),
     "the conditional ledger write": Guard(
         _patch("ledger.store.Store.swap", _swap_blindly),
         Broken.DUPLICATE,

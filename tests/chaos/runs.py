@@ -107,6 +107,6 @@ def single_faults(unfaulted):
 
 
 def random_seeds(numbers):
-    """The flush has one scenario of the seven, so it gets more turns."""
+    """The flush has only one scenario, so it gets more turns."""
     turns = ["flush", "flush", *SCENARIOS]
     return (f"{turns[number % len(turns)]}/{number}" for number in numbers)

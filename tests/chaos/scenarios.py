@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onceward.core.settings import DAY, JobSettings
 from onceward.jobs.flush.settings import FlushSettings
-from tests.chaos import stories
+from tests.chaos import look_ups, stories
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,13 @@ class Scenario:
     heals: bool = False
     # Jobs have deadlines, and the receiver rejects some.
     stops_jobs: bool = False
+    # The provider can be asked, so no message that has arrived may need a person.
+    is_asked: bool = False
 
     @property
     def freezes_sends(self):
         """A request frozen after its last check outlasts any deadline or key: the stated limit."""
-        return not self.stops_jobs
+        return not (self.stops_jobs or self.name == "alimtalk")
 
     @property
     def limits(self):
@@ -64,6 +66,7 @@ _MESSAGES = (
     stories.dead_lettered,
     stories.reserved,
 )
+_ASKED = (stories.duplicated, stories.lost_reply)
 _CASES = (stories.triggered_twice, stories.keyed_and_dead_lettered)
 _LOOKED_UP = (*_CASES, stories.held_back)
 _FLUSHES = (
@@ -90,6 +93,14 @@ SCENARIOS = {
             stops_jobs=True,
         ),
         Scenario("plain", "Message, no keys", "message", (*_MESSAGES, stories.resolved)),
+        *(
+            Scenario(name, f"Message, {title}", "message", _ASKED, set_up, is_asked=True)
+            for name, title, set_up in (
+                ("asked", "webhook with a look-up", look_ups.webhook),
+                ("nhn_sms", "NHN Cloud SMS", look_ups.nhn("nhn_sms")),
+                ("alimtalk", "NHN Cloud AlimTalk", look_ups.nhn("nhn_alimtalk")),
+            )
+        ),
         Scenario(
             "unique", "Case, unique reference", "case", _LOOKED_UP, _unique_reference, heals=True
         ),

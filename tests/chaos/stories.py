@@ -29,6 +29,12 @@ def refused(trial, app):
     trial.at(0, app.insert, "a", announce=True)
 
 
+def lost_reply(trial, app):
+    """The first reply is lost anyway, so that every call of the look-up is faulted too."""
+    trial.rig.standins.provider.fail("drop", accept=True, times=1)
+    trial.at(0, app.insert, "a", announce=True)
+
+
 def dead_lettered(trial, app):
     trial.at(0, app.insert, "a", announce=True, throttled=True)
 

@@ -71,6 +71,8 @@ class Terms:
     resend: bool = False
     # Its "accepted" counts only once `Job.look_up` has seen the result.
     confirmable: bool = False
+    # It can be asked about an attempt in doubt, even if the job's other receivers can't.
+    looks_up: bool = False
     max_per_second: float | None = None
     hours: SendingHours | None = None
     # False if it is never told `Attempt.idempotency_key`, so that none need be stored.

@@ -272,7 +272,7 @@ def claim(
         attempts=entry.attempts + 1,
         doubts=entry.doubts if rules.repeatable else {**entry.doubts, token: now},
         confirmable=task.terms.confirmable,
-        looks_up=rules.looks_up,
+        looks_up=rules.looks_up or task.terms.looks_up,
         # The receiver may drop a repeat as a duplicate, so a repeat serves no newer trigger.
         demand=entry.demand if entry.doubts else None,
         later=tuple(at for at in entry.later if at > now or entry.doubts),

@@ -76,6 +76,10 @@ def _confirm(job: Job[Any], entries: list[Entry]) -> None:
         moved = job.has_own_records and after.state is not entry.state
         return replace(after, unreflected=True) if moved else after
 
-    for problem in concurrently(lambda seen: job.change(seen, partial(record, seen)), entries):
+    changed = concurrently(lambda seen: job.change(seen, partial(record, seen)), entries)
+    # The next sweep would wake them too, but their records needn't lag a minute behind.
+    if behind := [each.key for each in changed if isinstance(each, Entry) and each.unreflected]:
+        job.wake(behind)
+    for problem in changed:
         if isinstance(problem, Exception):
             raise problem

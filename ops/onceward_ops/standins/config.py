@@ -32,10 +32,15 @@ def cases(base_url: str) -> dict[str, Any]:
 
 def tables_for(given: dict[str, Any], base_url: str) -> dict[str, Any]:
     """The tables that put a stand-in in the place of each receiver that has no address."""
-    tables = {}
+    channels = {
+        name: {"url": f"{base_url}/{stand_in}"}
+        for name in _table(given, "messages", "channels")
+        if (stand_in := _stand_in_for(_table(given, "messages", "channels", name)))
+    }
     default = _table(given, "messages", "channels", "default")
     if "url" not in default and default.get("provider", "webhook") == "webhook":
-        tables["messages"] = {"channels": {"default": channel(base_url)}}
+        channels["default"] = channel(base_url)
+    tables: dict[str, Any] = {"messages": {"channels": channels}} if channels else {}
     if "url" not in _table(given, "cases"):
         tables["cases"] = cases(base_url)
     return tables
@@ -47,6 +52,12 @@ def mistakes(given: dict[str, Any]) -> list[str]:
     if "url" in own and own.get("enabled", True) and "org_id" not in own:
         return ["cases.org_id: is missing; a cases.url of your own needs it"]
     return []
+
+
+def _stand_in_for(table: dict[str, Any]) -> str | None:
+    """Solapi's class is the team's own, so it is known by its name, in whatever module."""
+    provider = str(table.get("provider")).rpartition(":")[2]
+    return {"nhn_sms": "nhn", "nhn_alimtalk": "nhn", "Solapi": "solapi"}.get(provider)
 
 
 def _table(tables: Any, *path: str) -> dict[str, Any]:

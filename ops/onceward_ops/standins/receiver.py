@@ -5,6 +5,7 @@ import threading
 import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from urllib.parse import parse_qsl
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,10 @@ class Request:
     headers: dict[str, str]
     body: str
     at: float = field(default_factory=time.time)
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.path.partition("?")[2]))
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,10 @@ class Receiver:
 
 
 class Provider(Receiver):
-    """A webhook provider. It honours Idempotency-Key for `deduplicates_for_seconds`."""
+    """A webhook provider. It honours Idempotency-Key for `deduplicates_for_seconds`.
+
+    A GET whose path ends in such a key looks it up.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -120,6 +128,9 @@ class Provider(Receiver):
         self._seen: dict[str, tuple[float, Answer]] = {}
 
     def act(self, request: Request) -> Answer:
+        if request.method == "GET":
+            seen = self._seen.get(request.path.rpartition("/")[2])
+            return seen[1] if seen else Answer(404)
         key = request.headers.get("idempotency-key", "")
         if key in self._seen and request.at - self._seen[key][0] < self.deduplicates_for_seconds:
             return self._seen[key][1]

@@ -11,8 +11,10 @@ from dataclasses import asdict, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from onceward_ops.standins.nhn import Nhn
 from onceward_ops.standins.receiver import Answer, Provider, Receiver, Request, as_json
 from onceward_ops.standins.salesforce import RestApi, WebToCase
+from onceward_ops.standins.solapi import Solapi
 
 _LONGEST_HANG = 120
 
@@ -32,6 +34,8 @@ class StandIns:
         self.salesforce = WebToCase()
         self.salesforce_api = RestApi(self.salesforce)
         self.slack = Receiver()
+        self.nhn = Nhn()
+        self.solapi = Solapi()
 
     def start(self) -> threading.Thread:
         """Listen, on the same port as before. What was recorded is kept."""
@@ -60,6 +64,8 @@ class StandIns:
             "servlet": self.salesforce,
             "services": self.salesforce_api,
             "slack": self.slack,
+            "nhn": self.nhn,
+            "solapi": self.solapi,
         }.get(first)
         if receiver is None:
             return Answer(404)

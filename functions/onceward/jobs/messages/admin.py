@@ -1,6 +1,6 @@
 """What a person's commands need from the messages table."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -9,13 +9,11 @@ from onceward.core.checks import Check, Doubt
 from onceward.core.runtime import Runtime
 from onceward.jobs.messages import columns, schema
 from onceward.jobs.messages.settings import MessageSettings, MessageSql, Status
-from onceward.jobs.messages.table import NOT_STARTED, Message, MessageTable
+from onceward.jobs.messages.table import NOT_STARTED, PAGE, MessageTable
 from onceward.mysql import explain
 from onceward.mysql.admin import JobAdmin
 from onceward.mysql.database import Database
 
-# Each row comes with its body, which may have a megabyte.
-_PAGE = 100
 # With these, a query gives its columns' names, and reads and locks nothing.
 _NO_ROWS = {"ids": [None], "limit": 0, "before": None, "after_id": None, "recipient": None}
 _ERASE_FIELDS = (files(__package__) / "sql/erase_fields.sql").read_text()
@@ -49,12 +47,12 @@ class MessageAdmin(JobAdmin):
         return statements
 
     def deadlines(self, keys: list[str]) -> dict[str, float]:
-        rows = self._by_key(keys).items()
+        rows = self._table.by_key(keys).items()
         return {key: row.expires_at for key, row in rows if row.expires_at}
 
     def follow(self, states: Mapping[str, tuple[str, float]]) -> list[int]:
         followed = []
-        for key, row in self._by_key(states).items():
+        for key, row in self._table.by_key(states).items():
             state, since = states[key]
             followed.append(
                 (row.id, row.status, Entry("message", key, None, since, State(state), since))
@@ -68,7 +66,7 @@ class MessageAdmin(JobAdmin):
         if recipient is not None:
             self._require("by_recipient")
             page = self.database.rows(
-                self._sql.by_recipient, recipient=recipient, after_id=after_id, limit=_PAGE
+                self._sql.by_recipient, recipient=recipient, after_id=after_id, limit=PAGE
             )
             ids = [columns.read("by_recipient", row)["id"] for row in page]
         pending = {*NOT_STARTED, Status.PROCESSING}
@@ -78,12 +76,12 @@ class MessageAdmin(JobAdmin):
             # MySQL's usual collation takes josé@ for jose@, who is someone else.
             if recipient is None or row.recipient.strip().casefold() == recipient.casefold()
         }
-        return {"rows": found, "after_id": max(ids) if len(ids) == _PAGE else None}
+        return {"rows": found, "after_id": max(ids) if len(ids) == PAGE else None}
 
     def scrub(self, keys: list[str]) -> int:
         """Blank the rows' recipient, subject, body and provider's fields."""
         self._require("erase")
-        ids = sorted(row.id for row in self._by_key(keys).values())
+        ids = sorted(row.id for row in self._table.by_key(keys).values())
         if ids:
             self.database.execute(self._sql.erase, repeatable=True, ids=ids)
             # A statement of its own, since `erase` must also work before the migration.
@@ -94,17 +92,6 @@ class MessageAdmin(JobAdmin):
     def _require(self, statement: str) -> None:
         if statement in lacking(self._sql):
             raise SettingsError(f"the table is your own, and messages.sql.{statement} isn't set")
-
-    def _by_key(self, keys: Iterable[str]) -> dict[str, Message]:
-        """Only the rows that the keys mean: a restored database reuses ids."""
-        wanted = list(keys)
-        found = {}
-        for start in range(0, len(wanted), _PAGE):
-            page = wanted[start : start + _PAGE]
-            for row in self._table.load(int(key.partition("@")[0]) for key in page).values():
-                if row.key in page:
-                    found[row.key] = row
-        return found
 
 
 def _checks(database: Database, settings: MessageSettings) -> Iterator[Check]:

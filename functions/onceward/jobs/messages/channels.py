@@ -32,6 +32,11 @@ class ChannelSettings(Section):
         return {key: name for key, name in self if key.endswith("_secret") and name}
 
     @property
+    def may_look_up(self) -> bool:
+        """Whether the sweep needs its secrets."""
+        return False
+
+    @property
     def hours(self) -> SendingHours | None:
         if self.sending_hours and self.time_zone:
             return SendingHours.parse(self.sending_hours, self.time_zone)
@@ -47,10 +52,23 @@ class WebhookChannel(ChannelSettings):
     signing_secret: str | None = None
     # Holds the whole value of the Authorization header.
     authorization_secret: str | None = None
+    # A GET here, with the Idempotency-Key for `{key}`, gets 200 if it arrived and 404 if not seen.
+    look_up_url: Url | None = None
     # For a receiver that reports failure inside a 2xx: the field of its JSON answer, such as
     # "header.isSuccessful", and the value that means success.
     success_field: str | None = None
     success_value: bool | int | str = True
+
+    @field_validator("look_up_url")
+    @classmethod
+    def _names_the_message(cls, url: str | None) -> str | None:
+        if url is not None and "{key}" not in url.partition("#")[0]:
+            raise ValueError("must hold {key}, as in https://example.com/sent/{key}")
+        return url
+
+    @property
+    def may_look_up(self) -> bool:
+        return self.look_up_url is not None
 
 
 class SesChannel(ChannelSettings):
@@ -79,6 +97,21 @@ class TwilioChannel(ChannelSettings):
     url: Url = "https://api.twilio.com"
 
 
+class NhnChannel(ChannelSettings):
+    provider: Literal["nhn_sms", "nhn_alimtalk"]
+    app_key: str = Field(pattern=r"^[\w-]+$")
+    # Holds the secret key.
+    key_secret: str
+    # SMS: a registered number. AlimTalk: the sender key.
+    sender: str
+    # Unset, the service's own address.
+    url: Url | None = None
+
+    @property
+    def may_look_up(self) -> bool:
+        return True
+
+
 class OwnChannel(ChannelSettings):
     """For a provider of the team's own, whose class checks the rest of the table."""
 
@@ -86,6 +119,10 @@ class OwnChannel(ChannelSettings):
 
     # `module:Class`. The module, or its package, lies beside the settings file.
     provider: str = Field(pattern=r"^\w+(\.\w+)*:\w+$")
+
+    @property
+    def may_look_up(self) -> bool:
+        return True
 
 
 def _kind(table: Any) -> str:
@@ -98,6 +135,8 @@ Channel = Annotated[
     Annotated[WebhookChannel, Tag("webhook")]
     | Annotated[SesChannel, Tag("ses")]
     | Annotated[TwilioChannel, Tag("twilio")]
+    | Annotated[NhnChannel, Tag("nhn_sms")]
+    | Annotated[NhnChannel, Tag("nhn_alimtalk")]
     | Annotated[OwnChannel, Tag("module:Class")],
     Discriminator(_kind),
 ]

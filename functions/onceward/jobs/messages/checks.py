@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
+from onceward import SettingsError
 from onceward.core.checks import Check, reaching, read_secret
 from onceward.core.runtime import Runtime
-from onceward.jobs.messages.providers import Provider
+from onceward.jobs.messages.providers import Message, Provider
 from onceward.jobs.messages.settings import MessageSettings
 
 
@@ -19,9 +21,18 @@ def of_channels(
         providers[name].credentials()
         return f"{', '.join(secrets)} can be read"
 
+    def look_up(name: str) -> str:
+        unsent = Message(id=0, channel=name, recipient="", body="")
+        if providers[name].look_up(unsent, uuid4().hex, runtime.clock.now()):
+            raise SettingsError("it found a message that was never sent, so it would hide a loss")
+        return "it doesn't find a message that was never sent"
+
     for name, channel in settings.channels.items():
         if url := providers[name].url:
             yield reaching(f"channel {name}", url)
         if secrets := channel.secret_names:
             fix = "Create or correct it in Secrets Manager, in the stage's region."
             yield Check(f"secrets of channel {name}", partial(credentials, name, secrets), fix)
+        if providers[name].looks_up:
+            fix = "Check the address and the credentials that the look-up uses."
+            yield Check(f"look-up of channel {name}", partial(look_up, name), fix)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from onceward import Entry, Metric, State
+from onceward import Entry, Found, Metric, State
 from onceward.core.job import Attempt, Job
 from onceward.core.outcomes import Outcome
 from onceward.core.runtime import Runtime
@@ -40,6 +40,9 @@ class MessageJob(Job[MessageId]):
     name = "message"
     payload = MessageId
     payload_is_pointer = True
+    looks_up = True
+    # Only some channels can be asked, and their terms say so.
+    settles_by_look_up = False
 
     def __init__(self, runtime: Runtime) -> None:
         self.settings = MessageSettings(**runtime.settings["messages"])
@@ -50,7 +53,7 @@ class MessageJob(Job[MessageId]):
             name: provider_for(name, channel, runtime)
             for name, channel in self.settings.channels.items()
         }
-        terms = {name: self._terms(name) for name in self.providers}
+        terms = self.receiver_terms()
         self._judge = Judge(terms, self.settings.allowed_recipients, Staleness(self))
         self._starts = Starts(self)
         self._dispatcher = Dispatcher(self, self.settings, self.table)
@@ -108,6 +111,17 @@ class MessageJob(Job[MessageId]):
         message = attempt.task.context.row
         return self.providers[message.channel].deliver(attempt, message)
 
+    def look_up(self, entries: Sequence[Entry]) -> Mapping[str, Found]:
+        from onceward.jobs.messages import look_ups  # Only the sweep pays for the import.
+
+        rows = self.table.by_key(entry.key for entry in entries)
+        questions = [
+            (entry, self.providers[row.channel], row)
+            for entry in entries
+            if (row := rows.get(entry.key)) and row.channel in self.providers
+        ]
+        return look_ups.find(self, questions)
+
     def sync_records(self, results: Sequence[tuple[Task, Entry]]) -> set[str]:
         # A wake-up reopens nothing, so it leaves a revived row for the dispatcher's reminder.
         results = [(t, entry) for t, entry in results if not (t.reopens and t.reopens(entry))]
@@ -140,7 +154,8 @@ class MessageJob(Job[MessageId]):
         return checks.of_channels(self.runtime, self.settings, self.providers)
 
     def receiver_terms(self) -> Mapping[str, Terms]:
-        return {name: self._terms(name) for name in self.providers}
+        shared = len(self.providers) > 1
+        return {name: one.terms(name, shares_queue=shared) for name, one in self.providers.items()}
 
     def receivers(self) -> list[str]:
         return list(self.providers)
@@ -210,18 +225,6 @@ class MessageJob(Job[MessageId]):
             )
         except Exception as error:  # noqa: BLE001 - logged
             self.log.failure("not_topped_up", error)
-
-    def _terms(self, name: str) -> Terms:
-        channel = self.settings.channels[name]
-        return Terms(
-            receiver=name,
-            timeout_seconds=channel.timeout_seconds,
-            deduplicates_for=self.providers[name].deduplicates_for_seconds,
-            resend=channel.on_unknown == "resend",
-            max_per_second=channel.max_per_second,
-            hours=channel.hours,
-            shares_queue=len(self.providers) > 1,
-        )
 
     def _log_lock(self, task: Task, attempts: int) -> None:
         self.log.write("row_locked", logging.WARNING, key=task.key, attempt=attempts, **task.ids)

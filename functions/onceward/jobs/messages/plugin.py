@@ -38,6 +38,9 @@ def _needs(settings: MessageSettings) -> Needs:
             tuple(name for channel in channels for name in channel.secret_names),
             tuple(_sending(channel) for channel in channels if isinstance(channel, SesChannel)),
         ),
+        scheduler=Access(
+            tuple(name for each in channels if each.may_look_up for name in each.secret_names)
+        ),
         classes={
             f"messages.channels.{name}.provider": channel.provider
             for name, channel in settings.channels.items()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +12,8 @@ from onceward.jobs.messages.settings import MessageSettings, Status
 from onceward.mysql.database import Database, LockedError, Row, Session
 
 MAX_BODY_BYTES = 1024 * 1024
+# Rows to read at once. Each comes with its body, which may have a megabyte.
+PAGE = 100
 NOT_STARTED = frozenset({Status.SCHEDULED, Status.QUEUED})
 _UNSETTLED = frozenset({Status.FAILED, Status.UNKNOWN})
 _SHARED_SECONDS = 2
@@ -22,6 +24,7 @@ _OPEN = NOT_STARTED | _UNSETTLED | {Status.PROCESSING}
 _FOLLOWS: dict[State, tuple[Status, frozenset[Status]]] = {
     State.WAITING: (Status.PROCESSING, _UNSETTLED),
     State.RUNNING: (Status.PROCESSING, _UNSETTLED),
+    State.SUBMITTED: (Status.PROCESSING, _UNSETTLED),
     State.DONE: (Status.COMPLETED, frozenset(Status)),
     State.UNKNOWN: (Status.UNKNOWN, _OPEN | {Status.CANCELLED}),
     State.DEAD: (Status.FAILED, _OPEN),
@@ -30,24 +33,24 @@ _FOLLOWS: dict[State, tuple[Status, frozenset[Status]]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Message:
     id: int
     channel: str
     recipient: str
-    subject: str | None
+    subject: str | None = None
     body: str
-    send_at: float
-    expires_at: float | None
-    priority: int
+    send_at: float = 0
+    expires_at: float | None = None
+    priority: int = 0
     # What only its provider understands, such as a template and its variables.
-    provider_fields: Mapping[str, Any]
+    provider_fields: Mapping[str, Any] = field(default_factory=dict)
     # None for a status of the application's own, such as a draft.
-    status: Status | None
-    created: float
-    key: str
+    status: Status | None = None
+    created: float = 0
+    key: str = ""
     # What makes it unfit to send, such as MySQL's zero date.
-    flaw: str | None
+    flaw: str | None = None
 
 
 def key_of(row_id: int, created_at: datetime) -> str:
@@ -72,6 +75,17 @@ class MessageTable:
     def load(self, ids: Iterable[int]) -> dict[int, Message]:
         rows = self.database.rows(self.sql.rows, ids=sorted(set(ids)))
         return {row["id"]: Message(**self.read("rows", row)) for row in rows}
+
+    def by_key(self, keys: Iterable[str]) -> dict[str, Message]:
+        """Only the rows that the keys mean: a restored database reuses ids."""
+        wanted = list(keys)
+        found = {}
+        for start in range(0, len(wanted), PAGE):
+            page = wanted[start : start + PAGE]
+            for row in self.load(int(key.partition("@")[0]) for key in page).values():
+                if row.key in page:
+                    found[row.key] = row
+        return found
 
     def take_due(self, before: float, limit: int) -> list[Row]:
         """Move SCHEDULED rows to QUEUED, skipping those that someone else holds."""

@@ -8,9 +8,20 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from onceward import Attempt, Found, Outcome, Rejected, SettingsError
+from onceward import (
+    Attempt,
+    Entry,
+    Found,
+    OncewardError,
+    Outcome,
+    Rejected,
+    SettingsError,
+    Succeeded,
+    idempotency_key,
+)
 from onceward.core import http
 from onceward.core.runtime import Runtime
+from onceward.core.task import Terms
 from onceward.jobs.messages.channels import ChannelSettings
 from onceward.jobs.messages.table import Message
 
@@ -18,11 +29,15 @@ __all__ = ["ChannelSettings", "Message", "Provider", "provider_for", "value_at"]
 
 S = TypeVar("S", bound=ChannelSettings)
 
+# The longest wait for one request of a look-up, so that a sweep has time for many.
+_LOOK_UP_SECONDS = 5
 # Each is imported only if a channel names it.
 _BUILT_IN = {
     "webhook": f"{__name__}.webhook:Webhook",
     "ses": f"{__name__}.ses:Ses",
     "twilio": f"{__name__}.twilio:Twilio",
+    "nhn_sms": f"{__name__}.nhn:Sms",
+    "nhn_alimtalk": f"{__name__}.nhn:AlimTalk",
 }
 
 
@@ -46,6 +61,8 @@ class Provider(ABC, Generic[S]):
     def __init__(self, settings: S, runtime: Runtime) -> None:
         self.settings = settings
         self.runtime = runtime
+
+    # What a provider supplies. Only `send` is required.
 
     @abstractmethod
     def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
@@ -74,8 +91,55 @@ class Provider(ABC, Generic[S]):
         """Where its requests go. `onceward doctor` opens a connection to it."""
         return getattr(self.settings, "url", None)
 
+    # What it is given.
+
+    def header_secret(self, name: str) -> str:
+        """A secret that goes into a header as it is. A line break would fail after the claim."""
+        if not ((value := self.runtime.secret(name)).isascii() and value.isprintable()):
+            raise SettingsError(f"the secret {name} isn't one line of ASCII")
+        return value
+
+    def get(self, url: str, headers: Mapping[str, str]) -> http.Reply:
+        """One request of a look-up. No redirect is followed."""
+        seconds = min(self.settings.timeout_seconds, _LOOK_UP_SECONDS)
+        headers = {"User-Agent": "onceward", **headers}
+        try:
+            with http.session(seconds) as session:
+                reply = session.get(url, headers=headers, timeout=seconds, allow_redirects=False)
+        except OSError as error:  # Its text holds the address, which may hold a recipient.
+            raise OncewardError(f"the look-up got no answer: {type(error).__name__}") from None
+        return http.Reply(reply.status_code, reply.headers, reply.content.decode(errors="replace"))
+
+    # What the job calls.
+
+    def terms(self, channel: str, *, shares_queue: bool = False) -> Terms:
+        return Terms(
+            receiver=channel,
+            timeout_seconds=self.settings.timeout_seconds,
+            deduplicates_for=self.deduplicates_for_seconds,
+            resend=self.settings.on_unknown == "resend",
+            looks_up=self.looks_up,
+            max_per_second=self.settings.max_per_second,
+            hours=self.settings.hours,
+            shares_queue=shares_queue,
+        )
+
+    def find(self, entry: Entry, message: Message) -> Found | Exception | None:
+        """Look up a job's doubts. An error proves no more than None does, so it is only logged."""
+        if not (self.looks_up and entry.doubts):
+            return None
+        try:
+            return self.look_up(message, idempotency_key(entry), min(entry.doubts.values()))
+        except Exception as error:  # noqa: BLE001 - logged
+            about = {"key": entry.key, "receiver": message.channel, **entry.ids}
+            self.runtime.log.failure("look_up_failed", error, **about)
+            return error
+
     def deliver(self, attempt: Attempt[Any], message: Message) -> Outcome:
-        """What a worker calls: `send`, unless the message's fields are unfit."""
+        """`send`, unless an earlier try has arrived or the message's fields are unfit."""
+        is_repeat = len(attempt.entry.doubts) > 1  # This claim is one of them.
+        if is_repeat and isinstance(found := self.find(attempt.entry, message), Found):
+            return Succeeded("an earlier try had arrived", receipt=found.receipt)
         types = self.field_types
         for name, value in message.provider_fields.items():
             if types is None or value is None:

@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from onceward import SettingsError
+from onceward import Found, OncewardError, SettingsError
 from onceward.core import http
 from onceward.core.job import Attempt
 from onceward.core.outcomes import MaybeDelivered, Outcome, Rejected, Succeeded
@@ -16,6 +16,7 @@ from onceward.jobs.messages.channels import WebhookChannel
 from onceward.jobs.messages.providers import Message, Provider, value_at
 
 _FIELDS = ("id", "channel", "recipient", "subject", "body")
+_RECEIPTS = ("id", "message_id", "messageId")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,29 +41,17 @@ class Webhook(Provider[WebhookChannel]):
             except (binascii.Error, ValueError):
                 raise SettingsError(f"the secret {name} isn't `whsec_` and base64") from None
         if name := self.settings.authorization_secret:
-            authorization = self.runtime.secret(name)
-            if not (authorization.isascii() and authorization.isprintable()):
-                raise SettingsError(f"the secret {name} isn't one line of ASCII")
+            authorization = self.header_secret(name)
         return _Credentials(key, authorization)
 
     def send(self, attempt: Attempt[Any], message: Message) -> Outcome:
         key, credentials = attempt.idempotency_key, attempt.credentials
         names = (*_FIELDS, "provider_fields") if message.provider_fields else _FIELDS
         body = json.dumps({f: getattr(message, f) for f in names}, ensure_ascii=False).encode()
-        headers = {"Content-Type": "application/json", "Idempotency-Key": key}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
-        if credentials.signing_key is not None:
-            now = int(attempt.clock.now())
-            digest = hmac.digest(credentials.signing_key, f"{key}.{now}.".encode() + body, "sha256")
-            headers |= {
-                "webhook-id": key,
-                "webhook-timestamp": str(now),
-                "webhook-signature": "v1," + base64.b64encode(digest).decode(),
-            }
+        headers = {"Content-Type": "application/json", **self._headers(credentials, key, body)}
 
         reply = http.post(attempt, self.settings.url, body, headers)
-        outcome = http.keyed_outcome(attempt, reply, "id", "message_id", "messageId")
+        outcome = http.keyed_outcome(attempt, reply, *_RECEIPTS)
         field = self.settings.success_field
         if not (field and isinstance(reply, http.Reply) and isinstance(outcome, Succeeded)):
             return outcome
@@ -73,3 +62,28 @@ class Webhook(Provider[WebhookChannel]):
         if said != success:
             return Rejected(f"{outcome.reason}, but {field} says that it failed", reply.text)
         return outcome
+
+    @property
+    def looks_up(self) -> bool:
+        return self.settings.may_look_up
+
+    def look_up(self, message: Message, key: str, since: float) -> Found | None:
+        url = (self.settings.look_up_url or "").replace("{key}", key)
+        reply = self.get(url, self._headers(self.credentials(), key, b""))
+        if reply.status not in {200, 404}:
+            raise OncewardError(f"look_up_url answered HTTP {reply.status}, not 200 or 404")
+        return Found((reply.field(*_RECEIPTS) or key)[:200]) if reply.status == 200 else None
+
+    def _headers(self, credentials: _Credentials, key: str, body: bytes) -> dict[str, str]:
+        headers = {"Idempotency-Key": key}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        if credentials.signing_key is not None:
+            now = int(self.runtime.clock.now())
+            digest = hmac.digest(credentials.signing_key, f"{key}.{now}.".encode() + body, "sha256")
+            headers |= {
+                "webhook-id": key,
+                "webhook-timestamp": str(now),
+                "webhook-signature": "v1," + base64.b64encode(digest).decode(),
+            }
+        return headers

@@ -1,0 +1,33 @@
+"""Asks the providers about the messages that are in doubt, within the time of one sweep."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from onceward import Entry, Found, concurrently
+from onceward.core.job import Job
+from onceward.jobs.messages.providers import Message, Provider
+
+# No look-up begins later than this. The rest are asked about in the next sweep.
+_SECONDS = 20
+
+Question = tuple[Entry, Provider[Any], Message]
+
+
+def find(job: Job[Any], questions: Iterable[Question]) -> dict[str, Found]:
+    """What the providers have, by key. One that is down or slow doesn't hold up the others."""
+    stop_at = job.clock.now() + _SECONDS
+    failing: set[str] = set()
+    findings = {}
+
+    def ask(question: Question) -> None:
+        entry, provider, message = question
+        if message.channel in failing or job.clock.now() > stop_at:
+            return
+        if isinstance(found := provider.find(entry, message), Exception):
+            failing.add(message.channel)
+        elif found:
+            findings[entry.key] = found
+
+    # The latest go first, so that many old ones which never arrived can't keep them waiting.
+    concurrently(ask, sorted(questions, key=lambda each: -(each[0].claimed_at or 0)))
+    return findings
