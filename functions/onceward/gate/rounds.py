@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onceward.core.settings import JobSettings
 from onceward.gate import rules
 from onceward.gate.rules import GateState
+from onceward.ledger.items import priority_in
 
 # The longest between two rounds, and so between two probes.
 LONGEST_WAIT = 20
@@ -53,6 +54,8 @@ class Round(NamedTuple):
     drainer: Drainer
     # The seconds until the next round, or None if nobody waits.
     wait: float | None
+    # For `GateState.line_priority`.
+    priority: int | None
 
 
 def room(state: GateState, drainer: Drainer, settings: JobSettings, now: float) -> Room:
@@ -88,6 +91,13 @@ def play(
 ) -> Round:
     """`firsts` and `retries` are what the index shows of the receiver's two lines."""
     failing, down = (state.trouble.failing, state.trouble.down) if state.trouble else (False, False)
+    priority = state.line_priority
+    if firsts or retries:
+        priority = None if retries or failing else priority_in(firsts[0][0])
+    if firsts and _gives_way(state, priority, now):
+        resting = replace(drainer, woken=((), *drainer.woken)[:_REMEMBERED_ROUNDS], idle=0)
+        return Round([], resting, min(max(state.planned_until - now, 1), LONGEST_WAIT), priority)
+
     recent = {checksum for checksums in drainer.woken for checksum in checksums}
     still_there = recent & {_checksum(place) for place in (*firsts, *retries)}
 
@@ -113,7 +123,13 @@ def play(
     )
     # Just after a trial, the next one may become due at any moment.
     wait = _wait(state, now, until_trial=not (flowing or any(following.woken)))
-    return Round([key for _, key in chosen], following, wait if firsts or retries else None)
+    keys = [key for _, key in chosen]
+    return Round(keys, following, wait if firsts or retries else None, priority)
+
+
+def _gives_way(state: GateState, priority: int | None, now: float) -> bool:
+    """Each turn that the line took would put a planned job in it. The next plan leaves it a gap."""
+    return priority is not None and priority <= state.planned_priority and now < state.planned_until
 
 
 def _wait(state: GateState, now: float, *, until_trial: bool) -> float:

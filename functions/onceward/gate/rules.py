@@ -22,6 +22,8 @@ _URGENT_HORIZON = 4
 _NEWCOMER_HORIZON = 0.3
 # A turn this close needs no waiting for.
 _AT_ONCE = 0.1
+# The next planned job may come this long after the turns that are booked have run out.
+_PLANNED_LATENESS = 0.5
 
 PAUSED = "its receiver is paused"
 CLOSED = "it is outside the sending hours"
@@ -45,6 +47,11 @@ class GateState:
     # The chain of messages that hands out turns to the line, and until when it counts as alive.
     drainer: str | None = None
     drainer_until: float = 0
+    # The highest priority in the line, as the drainer last found it. None if a retry waits there.
+    line_priority: int | None = None
+    # The priority of the planned jobs that are taking the turns, and when the next is overdue.
+    planned_priority: int = 0
+    planned_until: float = 0
 
     @property
     def trouble(self) -> Trouble | None:
@@ -63,6 +70,8 @@ class Request(NamedTuple):
     # It is in doubt already, and the receiver would drop a second copy, so trying costs nothing.
     free: bool = False
     in_line: bool = False
+    # It has waited for its turn outside the ledger, as a campaign's message does in MySQL.
+    planned: bool = False
 
 
 class Seat(NamedTuple):
@@ -169,7 +178,18 @@ def _horizon(state: GateState, request: Request, now: float) -> float:
     # A job in doubt is urgent too, since its receiver's key runs out.
     if request.free or request.priority > state.pace.priority:
         return _URGENT_HORIZON
-    return _NEWCOMER_HORIZON if state.drainer_until > now and not request.in_line else HORIZON
+    if request.in_line or state.drainer_until <= now:
+        return HORIZON
+    # Planned jobs come as fast as the turns do. If they had to go behind the line, it would never
+    # end, and each would cost a write to join it. So they pass it, unless it is more pressing.
+    passes = state.line_priority is not None and request.priority >= state.line_priority
+    return HORIZON if passes and _keeps_to_plan(state, request, now) else _NEWCOMER_HORIZON
+
+
+def _keeps_to_plan(state: GateState, request: Request, now: float) -> bool:
+    """A plan is made for the rate in the settings, so it means nothing at any other."""
+    limit = state.pace.limit
+    return request.planned and limit is not None and rate(state, now) == limit
 
 
 def _book(
@@ -177,6 +197,9 @@ def _book(
 ) -> GateState:
     gap = health.first_try_gap(state.trouble)
     state = replace(state, pace=pace.book(state.pace, request.priority, gap, turn.booked_at))
+    if _keeps_to_plan(state, request, turn.booked_at):
+        until = state.pace.next_turn + _PLANNED_LATENESS
+        state = replace(state, planned_priority=request.priority, planned_until=until)
     if turn.trial and state.trouble:
         until = turn.at + terms.timeout_seconds
         return state.with_trouble(health.with_trial(state.trouble, until, limits))

@@ -43,6 +43,11 @@ def _rank(entry: Entry) -> int:
     return int(at * 1000) - entry.priority * 10**15 - bool(entry.doubts) * 10**33
 
 
+def priority_in(rank: float) -> int:
+    """The priority that a rank was made from. That of a job in doubt is above any other."""
+    return -int(rank // 10**15)
+
+
 def expiry(entry: Entry, retention: float) -> int | None:
     """Only a settled job expires."""
     settled = entry.state in FINISHED and not entry.unreflected

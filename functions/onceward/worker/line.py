@@ -94,6 +94,7 @@ def _come_again(job: Job[Any], gate: Gate, played: Round) -> None:
     def lease(state: GateState) -> tuple[GateState, bool]:
         if state.drainer != played.drainer.token:
             return state, False
+        state = replace(state, line_priority=played.priority)
         if not busy:
             # A job may be joining the line just now, trusting this drainer, so it looks once more.
             again = state.drainer_until > now and played.wait is None

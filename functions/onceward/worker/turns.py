@@ -59,7 +59,7 @@ class Turns:
         if terms.shares_queue and self._latest_seconds >= _SLOW_SECONDS:
             seat = Seat(self._worker, self._latest_seconds, job.limits.max_concurrency // 2)
         asker = Asker(len(entries) if job.repeatable else self._window, began, seat)
-        requests = [_request(entry, terms) for entry in entries]
+        requests = [_request(entry, terms, began) for entry in entries]
 
         def admit(state: GateState) -> tuple[GateState, list[Answer]]:
             state = self._with_news(state, [])
@@ -208,12 +208,14 @@ def _takes_counts(state: GateState, now: float) -> bool:
     return state.pace.estimate and now - state.pace.throttled_at < _ESTIMATE_SECONDS
 
 
-def _request(entry: Entry, terms: Terms) -> Request:
+def _request(entry: Entry, terms: Terms, began: float) -> Request:
+    new = not (entry.line or entry.failures)
     return Request(
         priority=entry.priority,
         retry=entry.failures > 0,
         free=bool(entry.doubts) and (terms.deduplicates_for > 0 or entry.cleared_to_repeat),
         in_line=entry.line is not None,
+        planned=new and entry.due_at is not None and entry.due_at < began - rules.HORIZON,
     )
 
 

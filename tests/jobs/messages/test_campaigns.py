@@ -58,6 +58,39 @@ def test_a_campaign_keeps_to_its_rate_with_few_writes_and_pages_nobody(world, ca
     assert max(emitted(capsys.readouterr().out).get("OldestDueSeconds", [0])) < 60
 
 
+def campaign_with_a_line(world):
+    """The reminders that come during a pause join the line. Returns their rows' ids."""
+    gates = world.job("message").gates
+    campaign(world, 1000, due_in=-3600)
+    world.run("message", 5)
+    gates.set_paused("default", paused=True, who="ops")
+    world.run("message", 10)
+    gates.set_paused("default", paused=False, who="ops")
+    return {int(entry.key.partition("@")[0]) for entry in world.entries("message") if entry.line}
+
+
+def test_a_campaign_passes_a_line_of_its_own_rows_and_leaves_it_a_gap(world):
+    limit(world, 2)
+    in_line = campaign_with_a_line(world)
+    world.run("message", 135)
+
+    held = [e for e in world.entries("message") if any(each.kind == "held" for each in e.history)]
+    assert 15 <= len(in_line) <= len(held) <= 2 * len(in_line)
+    assert in_line <= set(world.sent())
+    assert len(world.sent()) >= 0.85 * 2 * 140
+
+
+def test_a_campaign_does_not_pass_a_line_of_urgent_messages(world):
+    limit(world, 2)
+    campaign(world, 1000, due_in=-3600)
+    world.run("message", 5)
+    before = len(world.sent())
+    urgent = [world.send_message(priority=5) for _ in range(30)]
+    world.run("message", 25)
+
+    assert set(urgent) <= set(world.sent()[before : before + 36])
+
+
 def test_a_cancel_stops_a_campaign_and_a_new_message_leaves_at_once(world):
     limit(world, 2)
     api = Client(world)

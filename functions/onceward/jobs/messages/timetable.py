@@ -16,9 +16,9 @@ _PLANNED_SECONDS = 110
 # Rows that are due later are queued on the guess that the workers get through a burst in this time.
 BURST_SECONDS = 5
 # Turns that workers have booked no longer show as QUEUED rows, so new reminders leave them room.
-# While a line moves, every newcomer joins it, so it is given the time to end as well.
+# A line starts only once it sees the turns go unused, so it is given the time for that as well.
 _GAP_SECONDS = 2
-_GAP_BEHIND_A_LINE = 6
+_GAP_BEHIND_A_LINE = 4
 
 
 @dataclass
