@@ -4,7 +4,6 @@ from onceward.alerts.notice import quoted
 from onceward.clock import utc
 from onceward.core.values import SharedValues
 from onceward.gate import survey
-from onceward.gate.gates import MOVED
 from onceward.gate.survey import Survey
 
 # The kind of alarm that failing receivers raise.
@@ -21,7 +20,7 @@ def failing(values: SharedValues, job: str) -> Survey:
 def episodes(found: Survey) -> dict[str, str]:
     """What makes each one's trouble news: a new beginning, or a new address."""
     return {
-        name: f"{each.failing_since} {each.reason if MOVED.match(each.reason) else ''}"
+        name: f"{each.failing_since} {each.reason if each.moved else ''}"
         for name, each in found.items()
     }
 
@@ -32,7 +31,7 @@ def text(job: str, found: Survey) -> str:
         since = f"{utc(each.failing_since or 0):%Y-%m-%d %H:%M:%S} UTC"
         line = f"• {job}'s receiver {quoted(name)} is failing since {since}: {quoted(each.reason)}"
         moved = ". It has moved: check the new address, and put it in the settings."
-        lines.append(line + (moved if MOVED.match(each.reason) else ""))
+        lines.append(line + (moved if each.moved else ""))
     if len(found) > _LINES:
         lines.append(f"{len(found) - _LINES:,} more.")
     return "\n".join(lines)

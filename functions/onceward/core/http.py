@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPResponse
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -60,7 +60,7 @@ class Reply:
         if self.status in _TURNED_AWAY:
             return self.turned_away(reason)
         if self.status in _MOVED:
-            return self.turned_away(f"{reason} to {self._new_address()}")
+            return replace(self.turned_away(f"{reason} to {self._new_address()}"), moved=True)
         if 400 <= self.status < 500:
             return Rejected(reason, self.text)
         return MaybeDelivered(reason, self.text)

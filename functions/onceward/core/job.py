@@ -26,6 +26,7 @@ from onceward.core.runtime import Runtime
 from onceward.core.settings import DAY, JobSettings, OnUnknown
 from onceward.core.task import Delivery, Flow, Prepared, Rules, Task, Terms
 from onceward.errors import InvalidBodyError, OncewardError
+from onceward.gate import switch
 from onceward.gate.gates import Gates
 from onceward.ledger.entry import Change, Entry
 from onceward.ledger.ledger import Ledger
@@ -293,8 +294,8 @@ class Job(ABC, Generic[P]):
 
     def is_paused(self) -> bool:
         """Whether an operator has paused the job. A schedule should enqueue nothing meanwhile."""
-        switch = self.runtime.values.read(f"pause#{self.name}")
-        return bool(switch["paused"] if switch else self.runtime.settings["start_paused"])
+        stored = switch.read(self.runtime.values, self.name)
+        return bool(stored.paused if stored else self.runtime.settings["start_paused"])
 
     def flow(self, receiver: str, count_line: int = 0) -> Flow:
         """What its gate lets through. The jobs in its line are counted up to `count_line`."""

@@ -32,6 +32,8 @@ class NotDelivered:
     retry_after: float | None = None
     # The receiver is well, and was only asked too fast, as with HTTP 429.
     throttled: bool | None = None
+    # The receiver has another address, as with HTTP 308, and `reason` names it.
+    moved: bool | None = None
     kind: Literal["not_delivered"] = "not_delivered"
 
 

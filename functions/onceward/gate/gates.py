@@ -1,6 +1,5 @@
 """A job's gates in the ledger's table, and what they tell people and schedules."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,8 +22,6 @@ T = TypeVar("T")
 _KEEP_SECONDS = 14 * DAY
 # If a trial is this long overdue, no job is waiting, and nobody knows whether the trouble lasts.
 _STALE_SECONDS = 20 * 60
-# A receiver that has moved stays so until a person changes its address, so one job is proof enough.
-MOVED = re.compile(r"HTTP 30[78]\b")
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class ReceiverStatus:
     # Set while it is failing. `reason` is the latest failure's.
     failing_since: float | None
     reason: str | None
+    moved: bool
     next_trial_at: float | None
     # It is failing in a way that leaves jobs in doubt, so nothing goes but trials.
     down: bool
@@ -109,15 +107,17 @@ class Gates:
         """The receivers that may be paused, even if the settings don't name them."""
         return self._values.read(f"paused#{self._job}") or []
 
-    def status(self, receiver: str, terms: Terms | None = None) -> ReceiverStatus:
-        """With `terms`, the gate is first given their rate and hours, if it has others."""
+    def set_terms(self, receiver: str, terms: Terms) -> None:
+        """Give a gate its rate and hours without waiting for a job to bring them."""
         gate, now = self.of(receiver), self._clock.now()
         gate.read()
-        if terms:
-            gate.update(lambda state: (rules.with_terms(state, terms, now), None))
-        state = gate.state
+        gate.update(lambda state: (rules.with_terms(state, terms, now), None))
+
+    def status(self, receiver: str) -> ReceiverStatus:
+        state, now = self.of(receiver).read(), self._clock.now()
         trouble = state.trouble
-        failing = trouble and (trouble.failing or MOVED.match(trouble.reason))
+        # A move lasts until a person changes the address, so one job is proof enough.
+        failing = trouble and (trouble.failing or trouble.moved)
         if not (failing and self.is_fresh(state)):
             trouble = None
         opens_at = state.hours.next_open(now) if state.hours else now
@@ -129,6 +129,7 @@ class Gates:
             opens_at=opens_at if opens_at > now else None,
             failing_since=trouble.since if trouble else None,
             reason=trouble.reason if trouble else None,
+            moved=trouble is not None and trouble.moved,
             next_trial_at=max(trouble.trial_at, now) if trouble else None,
             down=trouble is not None and trouble.down,
             rate=rate,

@@ -40,6 +40,7 @@ class Result:
     # When the same job's previous attempt began, if that failed.
     previous: float | None = None
     retry_after: float = 0
+    moved: bool = False
     # It was throttled on its previous attempt too.
     throttled_again: bool = False
     # The latest throttling that was known when its turn was booked.
@@ -54,7 +55,9 @@ class Trouble:
 
     since: float
     latest: float
+    # The latest failure's reason, and whether that names a new address.
     reason: str = ""
+    moved: bool = False
     # How long it has lasted, leaving out long stretches in which nothing was tried.
     lasted: float = 0
     # How long the latest failure took.
@@ -102,9 +105,8 @@ def succeeded(health: Health, result: Result, now: float) -> Health:
         return health
     rest = None
     if result.started < trouble.latest:  # Only the latest failure is known to have come after it.
-        rest = Trouble(
-            trouble.latest, trouble.latest, trouble.reason, doubts=min(trouble.doubts, 1)
-        )
+        at, doubts = trouble.latest, min(trouble.doubts, 1)
+        rest = Trouble(at, at, trouble.reason, trouble.moved, doubts=doubts)
     return replace(health, trouble=rest, succeeded_at=result.started, recovered_at=now)
 
 
@@ -122,6 +124,7 @@ def failed(health: Health, result: Result, limits: Limits, now: float) -> Health
         lasted=before.lasted
         + min(max(result.started - before.latest, 0), LONGEST_BETWEEN_TRIALS + 120),
         reason=result.reason[:300],
+        moved=result.moved,
         seconds=result.seconds,
         address=result.address or before.address,
     )

@@ -18,6 +18,7 @@ class Sighting(BaseModel):
     # Set while it is failing and meant to be sending.
     failing_since: float | None = None
     reason: str = ""
+    moved: bool = False
     # While its line should be moving: the keys at the front, and since when none of them has left.
     # With no line, it is since when nothing of the backlog has gone.
     front: tuple[str, ...] = ()

@@ -29,13 +29,15 @@ def _logged(job: Job[Any]) -> Iterator[None]:
 
 def _survey(job: Job[Any]) -> None:
     values, metrics, paused = job.runtime.values, job.runtime.metrics, job.is_paused()
-    last, lines, terms = survey.read(values, job.name), job.gates.with_lines(), job.receiver_terms()
+    last, lines = survey.read(values, job.name), job.gates.with_lines()
     # The job's own records may be out of reach, and the last counts are better than none.
     backlog: Mapping[str, int] = {name: each.backlog for name, each in last.items() if each.backlog}
     with _logged(job):
         backlog = job.backlog()
     names = {*job.receivers(), *lines, *job.gates.paused(), *backlog}
-    receivers = [job.gates.status(name, terms.get(name)) for name in names]
+    for name, terms in job.receiver_terms().items():
+        job.gates.set_terms(name, terms)
+    receivers = [job.gates.status(name) for name in names]
 
     found = {}
     for receiver in receivers:
@@ -45,6 +47,7 @@ def _survey(job: Job[Any]) -> None:
         active = not (paused or receiver.paused_by or receiver.opens_at)
         if active and receiver.failing_since is not None:
             news |= {"failing_since": receiver.failing_since, "reason": receiver.reason}
+            news["moved"] = receiver.moved
         elif active and not receiver.booked_up:
             front = _front(job, name) if name in lines else ()
             if front or news["backlog"]:

@@ -1,8 +1,9 @@
-"""A job's pause switch, which is kept in the ledger's table."""
+"""A job's pause switch, as a worker or an operator uses it."""
 
 from typing import Any
 
 from onceward.core.job import Job
+from onceward.gate import switch
 
 # A pause takes hold within this long.
 _CACHE_SECONDS = 5
@@ -24,9 +25,10 @@ class PauseSwitch:
 
     def switched_at(self) -> float:
         """When a person last paused or resumed the job, or 0."""
-        return float((self._values.read(f"pause#{self._job.name}") or {}).get("at", 0))
+        stored = switch.read(self._values, self._job.name)
+        return stored.at if stored else 0
 
     def set_paused(self, *, paused: bool, who: str) -> None:
-        switch = {"paused": paused, "by": who, "at": self._job.clock.now()}
-        self._values.write(f"pause#{self._job.name}", switch)
+        switched = switch.Switch(paused, who, self._job.clock.now())
+        switch.write(self._values, self._job.name, switched)
         self._read_at = 0

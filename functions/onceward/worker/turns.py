@@ -172,6 +172,7 @@ class Ticket:
             self.turn.trial,
             previous,
             retry_after=(isinstance(outcome, NotDelivered) and outcome.retry_after) or 0,
+            moved=isinstance(outcome, NotDelivered) and bool(outcome.moved),
             throttled_again=was_throttled and kind == "throttled",
             throttled_at=self.turn.throttled_at,
             address=_probe_address(job, seen.url) if kind == "doubt" else None,

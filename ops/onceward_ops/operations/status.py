@@ -8,6 +8,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from onceward.clock import utc
 from onceward.errors import RefusedError
+from onceward.gate import switch
 from onceward.ledger import items, table
 from onceward.ledger.entry import State
 from onceward.worker.pause_switch import PauseSwitch
@@ -111,9 +112,9 @@ def check_resumable(client: Client, job: str) -> None:
 
 def _has_never_run(client: Client, job: str) -> bool:
     values = client.runtime.values
-    if (switch := values.read(f"pause#{job}")) is None:
+    if (stored := switch.read(values, job)) is None:
         return bool(client.runtime.settings["start_paused"])
-    return bool(switch["paused"] and values.read(f"never_ran#{job}"))
+    return bool(stored.paused and values.read(f"never_ran#{job}"))
 
 
 def switched(job: str, *, paused: bool) -> str:
@@ -147,11 +148,11 @@ def _of(client: Client, job: RemoteJob) -> JobStatus:
     except FunctionError as error:
         found = []
         problems.append(f"its receivers aren't known until its first sweep: {error}")
-    switch = client.runtime.values.read(f"pause#{job.name}") if paused else None
+    stored = switch.read(client.runtime.values, job.name) if paused else None
     return JobStatus(
         job=job.name,
         paused=paused,
-        paused_by=switch and switch["by"],
+        paused_by=stored.by if stored else None,
         receivers=found,
         backlog=backlog,
         in_flight=in_flight,
