@@ -22,9 +22,7 @@ def measure(backends):
         large = costs[1][task]
         path = f"{task.title()}, a million rows waiting: {_listed(large)}"
         against = f"rows read with 10,000: {_listed(small)}"
-        # The sweep counts the backlog for `status`, up to a cap.
-        target = "<= 1.05" if task == "dispatch" else ""
-        rows.append((path, against, large["rows read"] / small["rows read"], target))
+        rows.append((path, against, large["rows read"] / small["rows read"], "<= 1.05"))
     return [
         *rows,
         ("DynamoDB writes for a campaign's message, at 2 a second", "one", writes, "<= 3"),

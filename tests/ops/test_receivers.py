@@ -8,7 +8,9 @@ import pytest
 
 from onceward import Job, Payload, Succeeded
 from onceward.clock import utc
+from onceward_ops.operations import receivers
 from onceward_ops.standins import config
+from tests.jobs.messages.test_campaigns import campaign, limit
 
 
 class Invoice(Payload):
@@ -131,6 +133,33 @@ def test_what_waits_outside_the_ledger_counts_and_the_sending_hours_stretch_it(
     # 5,400 s of sending take the first day's hour, and half of the next day's.
     drains_in = seconds_until(world, shown["drains_at"])
     assert drains_in == pytest.approx(opens_in + 86_400 + 1800, abs=5)
+
+
+def test_a_large_backlog_is_counted_when_a_person_looks(world, operator, onceward, receiver):
+    limit(world, 1)
+    campaign(world, 2500)
+    world.tick("message", "dispatch")
+    onceward("pause", "message", "--receiver", "default")
+    world.run("message", 10)
+    world.tick("message", "sweep")
+
+    assert any(entry.line for entry in world.entries("message"))
+    assert (receiver()["waiting"], receiver()["capped"]) == (2500, False)
+    operator.broken.add("admin")
+    assert (1000 <= receiver()["waiting"] < 1100, receiver()["capped"]) == (True, True)
+    assert "counted only up to 1,000" in onceward("status").out
+
+
+def test_an_open_console_has_a_large_backlog_counted_once_a_minute(world, operator):
+    campaign(world, 1500)
+    world.tick("message", "sweep")
+    job, seen = operator.client.job("message"), []
+    for _ in range(3):
+        seen += [each.waiting for each in receivers.of(job, [], job_paused=False)]
+        campaign(world, 1)
+        world.clock.sleep(35)
+
+    assert seen == [1500, 1500, 1502]
 
 
 def test_a_job_in_line_says_so_and_a_retry_promises_nothing(world, operator, onceward):

@@ -19,7 +19,7 @@ from onceward.mysql.database import Database
 # Finding a recipient reads the whole table, which has no index for it.
 _READ_SECONDS = 240
 # The methods of a `JobAdmin` that the CLI may call, for the job that it names.
-_OF_A_JOB = ("deadlines", "follow", "find", "scrub", "remove_file")
+_OF_A_JOB = ("backlog", "deadlines", "follow", "find", "scrub", "remove_file")
 
 
 def respond(runtime: Runtime, event: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 DAY = 86_400
 # What an invocation keeps back to record its outcomes after the last send.
 WIND_DOWN_SECONDS = 10
+# How far the sweep counts a receiver's waiting rows, so that more of them cost it no more.
+SWEEP_COUNTS_ROWS = 1000
 # An invocation needs this much beyond a receiver's timeout: to prepare, and then to wind down.
 ATTEMPT_OVERHEAD_SECONDS = 2 * WIND_DOWN_SECONDS
 # The last is its name inside SAM's container.

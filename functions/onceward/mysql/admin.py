@@ -27,6 +27,10 @@ class JobAdmin:
 
     # For a job that `has_rows`. A row is named by its job's key in the ledger.
 
+    def backlog(self, in_line: Mapping[str, int], most: int) -> dict[str, int]:
+        """As `Job.backlog`, but counted up to `most`. `in_line` has the length of each line."""
+        raise NotImplementedError
+
     def deadlines(self, keys: list[str]) -> dict[str, float]:
         """When each of these rows expires, if it does."""
         raise NotImplementedError

@@ -51,6 +51,8 @@ class RemoteJob(Job[Any]):
         self._client = client
         profile = json.loads(client.stage.outputs[f"{names.pascal(name)}{names.PROFILE}"])
         self._receivers: list[str] | None = profile["receivers"]
+        # The latest count of a large backlog by receiver, with the time at which it was made.
+        self.counted: tuple[float, dict[str, int]] = (0, {})
         super().__init__(client.runtime, JobSettings(retention_days=profile["retention_days"]))
 
     def perform(self, attempt: Attempt[Any]) -> NoReturn:

@@ -1,22 +1,25 @@
-"""Each receiver's state in plain words, and its pause switch. Looking invokes no function."""
+"""Each receiver's state in plain words, and its pause switch. Looking needs no function."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+from onceward.core.settings import SWEEP_COUNTS_ROWS
 from onceward.errors import EnqueueError, OncewardError
 from onceward.gate import survey
 from onceward.gate.gates import ReceiverStatus
 from onceward.gate.survey import Sighting, Survey
 from onceward.worker.line import open_line
 from onceward_ops.operations import display
-from onceward_ops.operations.client import Client, RemoteJob, in_parallel
+from onceward_ops.operations.client import Client, FunctionError, RemoteJob, in_parallel
 
 # A line is counted this far, which reads about 2 MB of its index.
 LINE_CAP = 10_000
-# The message job counts its rows this far.
+# A backlog that is too large for the sweep to count is counted this far when a person looks.
 _BACKLOG_CAP = 100_000
+# An open console looks every few seconds, and MySQL shouldn't have to count as often.
+_RECOUNT_SECONDS = 60
 # Two sweeps in a row have found a line where it was.
 _STUCK_SECONDS = 120
 _TONES = {"healthy": "good", "down": "bad", "failing": "bad", "stuck": "bad", "closed": "quiet"}
@@ -134,19 +137,35 @@ class Receiver:
         } | {name: at and display.timestamp(at) for name, at in times.items()}
 
 
-def of(job: RemoteJob, *, job_paused: bool) -> list[Receiver]:
+def of(job: RemoteJob, problems: list[str], *, job_paused: bool) -> list[Receiver]:
+    """What couldn't be found out is added to `problems`."""
     found, lines = survey.read(job.runtime.values, job.name), job.gates.with_lines()
+    lengths = in_parallel(lambda name: job.ledger.line_length(job.name, name, LINE_CAP), lines)
+    in_line = dict(zip(lines, lengths, strict=True))
+    backlog, cap = {name: each.backlog for name, each in found.items()}, _BACKLOG_CAP
+    if job.traits.has_rows and any(
+        rows and rows + in_line.get(name, 0) >= SWEEP_COUNTS_ROWS for name, rows in backlog.items()
+    ):
+        try:
+            backlog = _count_rows(job, in_line)
+        except FunctionError as error:
+            cap = SWEEP_COUNTS_ROWS
+            problems.append(f"its waiting rows are counted only up to {cap:,}: {error}")
 
     def one(name: str) -> Receiver:
-        sighting, now = found.get(name, Sighting()), job.clock.now()
-        in_line = job.ledger.line_length(job.name, name, LINE_CAP) if name in lines else 0
-        waiting = in_line + sighting.backlog
-        since = sighting.still_since if waiting and not job_paused else None
+        line, rows, now = in_line.get(name, 0), backlog.get(name, 0), job.clock.now()
+        waiting, capped = line + rows, line >= LINE_CAP or rows >= cap
+        since = found.get(name, Sighting()).still_since if waiting and not job_paused else None
         stuck_since = since if since and now - since > _STUCK_SECONDS else None
-        capped = in_line >= LINE_CAP or sighting.backlog >= _BACKLOG_CAP
         return Receiver(job.gates.status(name), waiting, capped, stuck_since, job_paused, now)
 
     return in_parallel(one, _names(job, found))
+
+
+def _count_rows(job: RemoteJob, in_line: dict[str, int]) -> dict[str, int]:
+    if (now := job.clock.now()) >= job.counted[0] + _RECOUNT_SECONDS:
+        job.counted = (now, job.ask_admin("backlog", in_line=in_line, most=_BACKLOG_CAP))
+    return job.counted[1]
 
 
 def check_name(job: RemoteJob, name: str) -> None:

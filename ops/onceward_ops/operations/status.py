@@ -133,7 +133,7 @@ def _of(client: Client, job: RemoteJob) -> JobStatus:
     deployed, switches, now = client.stage.job(job.name), PauseSwitch(job), client.clock.now()
     counts = in_parallel(partial(count, client, job.name), UNSETTLED)
     backlog, in_flight, delayed = _depths(client, deployed.queue_url)
-    problems = []
+    problems: list[str] = []
     try:
         ages = [_queue_age(client, deployed.queue_url)] if backlog else []
     except (BotoCoreError, ClientError) as error:
@@ -144,7 +144,7 @@ def _of(client: Client, job: RemoteJob) -> JobStatus:
         ages += [now - float(item[table.DUE.sort]["N"]) for item in first]
     paused = switches.is_paused()
     try:
-        found = receivers.of(job, job_paused=paused)
+        found = receivers.of(job, problems, job_paused=paused)
     except FunctionError as error:
         found = []
         problems.append(f"its receivers aren't known until its first sweep: {error}")

@@ -224,19 +224,20 @@ def test_the_retake_is_bounded_and_goes_on_where_it_stopped(world, monkeypatch):
     assert [len(ids) for ids in seen] == [8, 14]
 
 
-def test_the_dispatcher_reads_no_more_for_a_hundred_times_the_rows(world):
+@pytest.mark.parametrize("task", ["dispatch", "sweep"])
+def test_a_schedule_reads_no_more_for_twenty_times_the_rows(world, task):
     limit(world, 1)
     database, reads = world.job("message").database, []
 
     def rows_read():
         return sum(int(row["Value"]) for row in database.rows("SHOW STATUS LIKE 'Handler_read%'"))
 
-    for size in (200, 20_000):
+    for size in (1000, 20_000):
         world.sql("TRUNCATE scheduled_messages")
         campaign(world, size)
         campaign(world, size, due_in=100_000, priority=1)
         before = rows_read()
-        world.tick("message", "dispatch")
+        world.tick("message", task)
         reads.append(rows_read() - before)
     assert reads[1] <= 1.5 * reads[0]
 

@@ -8,8 +8,11 @@ from onceward import Entry, SettingsError, State
 from onceward.core.checks import Check, Doubt
 from onceward.core.runtime import Runtime
 from onceward.jobs.messages import columns, schema
+from onceward.jobs.messages.backlog import count_backlog
+from onceward.jobs.messages.pacer import Pacer
 from onceward.jobs.messages.settings import MessageSettings, MessageSql, Status
 from onceward.jobs.messages.table import NOT_STARTED, PAGE, MessageTable
+from onceward.jobs.messages.waiting import WaitingRows
 from onceward.mysql import explain
 from onceward.mysql.admin import JobAdmin
 from onceward.mysql.database import Database
@@ -45,6 +48,11 @@ class MessageAdmin(JobAdmin):
         if not dry_run:
             schema.migrate(self.database)
         return statements
+
+    def backlog(self, in_line: Mapping[str, int], most: int) -> dict[str, int]:
+        rows, now = WaitingRows(self.runtime, self._table), self.runtime.clock.now()
+        pacer = Pacer(self.runtime, self._settings, rows)
+        return count_backlog(rows, pacer, lambda channel: in_line.get(channel, 0), now, most)
 
     def deadlines(self, keys: list[str]) -> dict[str, float]:
         rows = self._table.by_key(keys).items()

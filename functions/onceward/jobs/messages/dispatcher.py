@@ -8,7 +8,8 @@ from typing import Any
 
 from onceward import EnqueueError, Metric
 from onceward.core.job import Job
-from onceward.core.settings import DAY, WIND_DOWN_SECONDS
+from onceward.core.settings import DAY, SWEEP_COUNTS_ROWS, WIND_DOWN_SECONDS
+from onceward.jobs.messages.backlog import count_backlog
 from onceward.jobs.messages.pacer import Pacer
 from onceward.jobs.messages.reminders import HORIZON, reminders
 from onceward.jobs.messages.retakes import Retakes
@@ -19,8 +20,6 @@ from onceward.jobs.messages.waiting import WaitingRows
 from onceward.mysql.database import Row
 
 _PAGE = 500
-# The sweep counts each channel's backlog every minute, so a larger one must cost it no more.
-_MOST_COUNTED = 100_000
 
 
 class Dispatcher:
@@ -66,20 +65,13 @@ class Dispatcher:
                     self._enqueue(pacer.take(channel, groups, flow, ahead=BURST_SECONDS, most=most))
 
     def backlog(self) -> dict[str, int]:
-        if not self._waiting.can_pace():
-            return {}
-        counts, now = {}, self._job.clock.now()
-        for channel, groups in self._pacer.groups(0).items():
-            scheduled, queued = (
-                self._waiting.count_due(same, now, _MOST_COUNTED)
-                if (same := [group for group in groups if group["status"] is status])
-                else 0
-                for status in (Status.SCHEDULED, Status.QUEUED)
-            )
-            # The rows that wait in the ledger's line are QUEUED too.
-            in_line = self._job.flow(channel, count_line=_PAGE * 20).in_line if queued else 0
-            counts[channel] = min(scheduled + max(queued - in_line, 0), _MOST_COUNTED)
-        return {channel: count for channel, count in counts.items() if count}
+        """The sweep asks each minute. `status` has the admin function count a larger one."""
+
+        def in_line(channel: str) -> int:
+            return self._job.flow(channel, count_line=SWEEP_COUNTS_ROWS).in_line
+
+        now = self._job.clock.now()
+        return count_backlog(self._waiting, self._pacer, in_line, now, SWEEP_COUNTS_ROWS)
 
     def purge(self, days: int, deadline: float) -> None:
         sql = (files(__package__) / "sql" / "purge.sql").read_text()
