@@ -22,6 +22,11 @@ class _Nhn(Nhn):
 
 def nhn(provider):
     def set_up(rig):
+        if (
+            rig.trial.stock
+        ):  # The baseline speaks only to a webhook, so it gets one with NHN's keys.
+            rig.standins.provider.deduplicates_for_seconds = 600 * (provider == "nhn_alimtalk")
+            return
         # In the webhook's place, it meets the same faults.
         rig.standins.provider = _Nhn()
         rig.standins.provider.search_lag_seconds = 20

@@ -6,9 +6,9 @@ import tomllib
 import pytest
 
 from onceward.errors import SettingsError
+from onceward.jobs.messages.testing import sending_through
 from onceward.settings import load
 from onceward.testing import Harness, check_faults
-from onceward.testing.providers import sending_through
 from onceward_infra import job_classes
 from onceward_ops.standins import config
 from onceward_ops.standins.solapi import Solapi

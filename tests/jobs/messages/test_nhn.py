@@ -3,8 +3,8 @@
 import pytest
 
 from onceward.jobs.messages.providers.nhn import AlimTalk, Sms
+from onceward.jobs.messages.testing import sending_through
 from onceward.testing import Harness, check_faults
-from onceward.testing.providers import sending_through
 from onceward_ops.standins.nhn import Nhn
 from tests.support.standins import answered_by
 

@@ -1,4 +1,4 @@
-"""A provider under test, as a job that `Harness` and `check_faults` can run without MySQL."""
+"""A provider under test, as a job that `onceward.testing` can run without MySQL."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from onceward import Entry
 from onceward.core.job import Attempt, Job
 from onceward.core.outcomes import Found, Outcome
 from onceward.core.payloads import Payload
@@ -13,7 +14,6 @@ from onceward.core.runtime import Runtime
 from onceward.core.task import Task
 from onceward.jobs.messages import look_ups
 from onceward.jobs.messages.providers import Message, Provider
-from onceward.ledger.entry import Entry
 
 
 class Row(Payload):
