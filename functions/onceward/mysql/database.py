@@ -136,8 +136,13 @@ class Database:
         with self._lock:
             yield
 
-    def stream(self, sql: str, consume: Callable[[list[Any]], None], **parameters: Any) -> None:
-        """Pass a query's first column to `consume` as bytes, some rows at a time."""
+    def stream(
+        self, sql: str, consume: Callable[[list[Any]], None], **parameters: Any
+    ) -> list[Row]:
+        """Pass a query's first column to `consume` as bytes, some rows at a time.
+
+        Returns the query's warnings.
+        """
 
         def start(connection: Any) -> Any:
             cursor = connection.cursor(SSCursor)
@@ -161,7 +166,9 @@ class Database:
                 if isinstance(error, pymysql.Error):
                     raise _wrapped(error) from error
                 raise
+            warned = cursor.warning_count
             cursor.close()
+            return self.rows("SHOW WARNINGS") if warned else []
 
     def close(self) -> None:
         with self._lock:

@@ -27,7 +27,7 @@ def huge(world, monkeypatch):
             world.clock.sleep(huge.seconds)
             if huge.error:
                 raise huge.error
-        stream(self, sql, consume, **parameters)
+        return stream(self, sql, consume, **parameters)
 
     monkeypatch.setattr(Database, "stream", slowly)
     return huge

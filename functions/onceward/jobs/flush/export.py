@@ -68,18 +68,18 @@ def export(
     def consume(rows: list[bytes]) -> None:
         nonlocal bad_values
         text = _joined(rows, document.rows, trusted=plain is not None)
-        bad_values += text.count(_BAD_VALUE)
+        if _BAD_VALUE[:1] in text:  # Looking for one byte is many times faster than for two.
+            bad_values += text.count(_BAD_VALUE)
         if not database.zone.is_utc:
             text = local_times.in_utc(text, database.zone)
         document.add(text, len(rows))
 
-    with database.exclusively():
-        database.stream(sql, consume, id=record_id)
-        if any(warning["Code"] in _CUT_SHORT for warning in database.rows("SHOW WARNINGS")):
-            raise SetupError(
-                "MySQL cut a value of flush.sql.export short, at group_concat_max_len or "
-                "max_allowed_packet; give one row for each item, and no aggregate"
-            )
+    warnings = database.stream(sql, consume, id=record_id)
+    if any(warning["Code"] in _CUT_SHORT for warning in warnings):
+        raise SetupError(
+            "MySQL cut a value of flush.sql.export short, at group_concat_max_len or "
+            "max_allowed_packet; give one row for each item, and no aggregate"
+        )
     document.close()
     return Exported(document.rows, bad_values)
 

@@ -11,15 +11,15 @@
 -- `%Z` prints Z, and has the worker convert the time if database.time_zone isn't UTC.
 SELECT CONCAT(
   _binary'{"type":"Feature","id":', panos.id,
-  ',"geometry":', IF(
+  _binary',"geometry":', IF(
     (COERCIBILITY(panos.longitude) = 5 OR CONVERT(panos.longitude USING utf8mb4)
       REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]{1,2})? *$')
     AND (COERCIBILITY(panos.latitude) = 5 OR CONVERT(panos.latitude USING utf8mb4)
       REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]{1,2})? *$')
-    AND ABS(panos.longitude * 1e0) <= 180 AND ABS(panos.latitude * 1e0) <= 90,
+    AND ABS(panos.longitude * 1e0) <= 180e0 AND ABS(panos.latitude * 1e0) <= 90e0,
     CONCAT(
       _binary'{"type":"Point","coordinates":[',
-      CAST(panos.longitude * 1e0 AS JSON), ',', CAST(panos.latitude * 1e0 AS JSON),
+      CAST(panos.longitude * 1e0 AS JSON), _binary',', CAST(panos.latitude * 1e0 AS JSON),
       CASE
         WHEN panos.altitude IS NULL THEN _binary''
         WHEN (COERCIBILITY(panos.altitude) = 5 OR CONVERT(panos.altitude USING utf8mb4)
@@ -27,26 +27,26 @@ SELECT CONCAT(
         THEN CONCAT(_binary',', CAST(panos.altitude * 1e0 AS JSON))
         ELSE x'0D09'
       END,
-      ']}'
+      _binary']}'
     ),
     IF(panos.longitude IS NULL AND panos.latitude IS NULL, 'null', CONCAT('null', x'0D09'))
   ),
-  ',"properties":{"name":', IFNULL(JSON_QUOTE(panos.name), 'null'),
-  ',"heading":', CASE
+  _binary',"properties":{"name":', IFNULL(JSON_QUOTE(panos.name), _binary'null'),
+  _binary',"heading":', CASE
     WHEN panos.heading IS NULL THEN _binary'null'
     WHEN (COERCIBILITY(panos.heading) = 5 OR CONVERT(panos.heading USING utf8mb4)
       REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]{1,2})? *$')
     THEN CAST(panos.heading * 1e0 AS JSON)
     ELSE CONCAT(_binary'null', x'0D09')
   END,
-  ',"captured_at":', IF(
+  _binary',"captured_at":', IF(
     DAY(panos.captured_at) AND MONTH(panos.captured_at),  -- Neither NULL nor a zero date.
-    DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%f%Z"'), 'null'
+    DATE_FORMAT(panos.captured_at, '"%Y-%m-%dT%H:%i:%s.%f%Z"'), _binary'null'
   ),
-  ',"capture_id":', captures.id,
-  ',"capture_name":', IFNULL(JSON_QUOTE(captures.name), 'null'),
-  ',"capture_type":', IFNULL(JSON_QUOTE(capture_types.name), 'null'),
-  '}}'
+  _binary',"capture_id":', captures.id,
+  _binary',"capture_name":', IFNULL(JSON_QUOTE(captures.name), _binary'null'),
+  _binary',"capture_type":', IFNULL(JSON_QUOTE(capture_types.name), _binary'null'),
+  _binary'}}'
 )
 FROM panos
 STRAIGHT_JOIN captures FORCE INDEX (PRIMARY) ON captures.id = panos.capture_id
