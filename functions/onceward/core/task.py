@@ -143,6 +143,9 @@ class Task:
     only_if_known: bool = False
     # Asked when a trigger meets a job that was cancelled or expired unsent. True runs it after all.
     reopens: Callable[[Entry], bool] | None = None
+    # What the ledger has for the key, if `prepare` has read that, so that the worker needn't.
+    entry_was_read: bool = False
+    entry: Entry | None = None
     # Whatever the job loaded and wants back in `perform` and `sync_records`.
     context: Any = None
 

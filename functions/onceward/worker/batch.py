@@ -130,7 +130,7 @@ class Worker:
             mine = moved or (woken and wait < protocol.CLOCK_SKEW)
             if entry.state is State.WAITING and mine and wait < LOOK_AHEAD and hops <= MAX_HOPS:
                 wake_ups.append(wake_up(entry.key, wait, hops))
-        if refused := self._job.queue.try_send(wake_ups):
+        if wake_ups and (refused := self._job.queue.try_send(wake_ups)):
             self._job.log.write("wake_up_not_sent", logging.WARNING, causes=refused)
 
     def _sync_records(self, recorded: dict[Candidate, Entry]) -> None:

@@ -27,7 +27,7 @@ class Candidate:
     def needs_reading(self) -> bool:
         """A first delivery is nearly always a new job, so its claim goes out with no read."""
         likely_known = self._job.recurring or self.task.only_if_known or len(self.arrivals) > 1
-        return self.entry is None and likely_known
+        return self.entry is None and likely_known and not self.task.entry_was_read
 
     def found(self, entry: Entry | None) -> None:
         """Start from this entry, and go on with a message that doesn't conflict with it."""

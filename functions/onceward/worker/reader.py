@@ -53,7 +53,7 @@ class MessageReader:
             if isinstance(verdict, Exception):
                 failed.append((message, verdict))
             elif isinstance(verdict, Task):
-                arrivals.append(Arrival(message, delivery, verdict, entry))
+                arrivals.append(Arrival(message, delivery, verdict, verdict.entry or entry))
             else:
                 try:
                     self._set_aside(message, delivery, verdict)

@@ -225,3 +225,18 @@ def test_a_flush_stays_in_the_format_that_older_workers_read(world):
     flush(world, record)
 
     assert world.job("flush").runtime.store.get(f"job#flush#{record}")["format"] == {"N": "1"}
+
+
+def test_a_flush_that_goes_well_reads_its_entry_once_and_no_count_of_overruns(world):
+    record, reads = world.add_record(), []
+    for call in ("GetItem", "BatchGetItem"):
+        world.session.events.register(
+            f"provide-client-params.dynamodb.{call}", lambda params, **_: reads.append(str(params))
+        )
+
+    for _ in range(2):
+        flush(world, record)
+        world.clock.sleep(10)
+
+    assert len(world.events("flushed")) == 2
+    assert [sum(name in read for read in reads) for name in ("job#flush#", "overrun#")] == [2, 0]

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from onceward import Metric, OncewardError, State, describe
+from onceward import Entry, Metric, OncewardError, State, describe
 from onceward.core.job import Attempt, Job
 from onceward.core.outcomes import NotDelivered, Outcome, Rejected
 from onceward.core.payloads import Payload, RowId
 from onceward.core.runtime import Runtime
 from onceward.core.settings import WIND_DOWN_SECONDS
-from onceward.core.task import Again, Delivery, Hold, Prepared, Stop, Task, Terms
+from onceward.core.task import Again, Delivery, Prepared, Stop, Task, Terms
 from onceward.jobs.flush.buckets import Buckets
 from onceward.jobs.flush.cleanup import Cleanup
 from onceward.jobs.flush.effect import Flush
@@ -83,9 +83,9 @@ class FlushJob(Job[FlushRequest]):
         }
         for record_id in deferred if starting else ():
             self._mark_stale(record_id)
-        standings = {n: self._overruns.look(str(n)) for n in records if starting}
+        entries = {e.key: e for e in self.entries(map(str, records))} if starting else None
         return [
-            self._task(delivery, records[n], *standings.get(n, (False, None)))
+            self._task(delivery, records[n], entries)
             if (n := delivery.payload.record_id) in records
             else self._missing(delivery, read_at, starting=starting)
             for delivery in deliveries
@@ -141,9 +141,12 @@ class FlushJob(Job[FlushRequest]):
         return self._cleanup.after_flush(attempt, plan.region, flushed)
 
     def _task(
-        self, delivery: Delivery[FlushRequest], record: Record, overran: bool, hold: Hold | None
+        self, delivery: Delivery[FlushRequest], record: Record, entries: Mapping[str, Entry] | None
     ) -> Task:
+        """`entries` is None where nothing is about to start, and so the ledger wasn't read."""
         task, settings, region = self._bare_task(delivery), self.settings, record.region
+        if entries is not None:
+            task = replace(task, entry_was_read=True, entry=entries.get(task.key))
         if region is not None and region not in settings.buckets:
             reason = f"flush.buckets has no bucket for the storage_region {region!r}"
             return replace(task, stop=Stop(State.DEAD, reason))
@@ -152,6 +155,7 @@ class FlushJob(Job[FlushRequest]):
             quiet = longest = settings.stale_after_seconds + _SCHEDULE_SLACK_SECONDS
         elif delivery.payload.accept_delay:
             quiet, longest = settings.debounce_seconds, settings.max_delay_seconds
+        overran, hold = self._overruns.look(task.entry)
         if hold:
             self.runtime.metrics.add(FlushMetric.OVERRUN_HOLDS)
         return replace(

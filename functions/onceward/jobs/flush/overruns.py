@@ -41,11 +41,13 @@ class Overruns:
         self._job = job
         self._timeout = job.limits.function_timeout_seconds
 
-    def look(self, key: str) -> tuple[bool, Hold | None]:
+    def look(self, entry: Entry | None) -> tuple[bool, Hold | None]:
         """Whether the record has overrun since it was last flushed, and how long it must wait."""
-        stored = self._job.runtime.values.read(_name(key))
-        entry = next(iter(self._job.entries([key])), None) if stored else None
-        if entry is None or (last := self._still_true(stored, entry)) is None:
+        # Nearly always the last try stored a file, and then there is no count to read.
+        if entry is None or (entry.claimed_at or 0) <= (entry.covered_at or 0):
+            return False, None
+        stored = self._job.runtime.values.read(_name(entry.key))
+        if (last := self._still_true(stored, entry)) is None:
             return False, None
         now, until = self._job.clock.now(), last.ended + last.wait
         # A changed token means that a person has retried the job, which ends the wait.
