@@ -3,6 +3,7 @@
 import json
 
 from onceward.ledger.entry import State
+from onceward_ops.operations import erasure
 from tests.support.world import CASE
 
 JO = "jo@example.com"
@@ -119,4 +120,30 @@ def test_a_recipient_with_many_messages_loses_them_all(world, onceward):
     for _ in range(205):
         world.add_message(recipient=JO, status="COMPLETED")
     assert onceward("erase", "--recipient", JO, "--yes", "--json").json["rows"] == 205
+    assert JO not in everything(world)
+
+
+def test_erasing_takes_one_request_for_each_job(world, operator):
+    operator.dead_message(recipient=JO)
+    world.add_message(3600, recipient=JO)
+    client = operator.client
+    found = erasure.of_recipient(client, JO)
+    world.faults.calls.clear()
+
+    assert erasure.carry_out(client, found).jobs == 2
+    assert [call for call in world.faults.calls if "dynamodb" in call] == ["dynamodb.PutItem"] * 2
+
+
+def test_jobs_that_moved_on_while_the_person_was_asked_are_erased_as_they_are(world, operator):
+    world.faults.crash("dynamodb.PutItem", applied=True, matching="message#running")
+    operator.message(recipient=JO)
+    world.add_message(30, recipient=JO)
+    client = operator.client
+    found = erasure.of_recipient(client, JO)
+    assert [entry.state for entry in found.entries] == ["running"]
+    world.run("message", 200)
+
+    assert erasure.carry_out(client, found).left == []
+    assert sorted(world.states("message")) == ["done", "unknown"]
+    assert [entry.body for entry in world.entries("message")] == [None, None]
     assert JO not in everything(world)

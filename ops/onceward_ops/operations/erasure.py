@@ -1,7 +1,7 @@
 """A person's deletion request: find what onceward holds about them, and leave only tombstones."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -90,7 +90,9 @@ def carry_out(client: Client, found: Holdings) -> Erased:
     keys = [(entry.job, entry.key) for entry in found.entries]
     keys += [(job, key) for job, rows in found.rows.items() for key in rows if rows[key]]
     keys += found.files
-    results = in_parallel(partial(_tombstone, client, client.who), dict.fromkeys(keys))
+    # A job that was running may have ended since, so it mustn't be refused unread.
+    known = {(e.job, e.key): e for e in found.entries if e.state is not State.RUNNING}
+    results = in_parallel(partial(_tombstone, client, client.who, known), dict.fromkeys(keys))
     changed = [result.entry for result in results if not result.refusal]
     refused = {(result.entry.job, result.entry.key) for result in results if result.refusal}
     erased.jobs = len(changed)
@@ -141,15 +143,20 @@ def erase(entry: Entry, now: float) -> Entry:
     return replace(entry, ids=ids, since=now if entry.state in FINISHED else entry.since)
 
 
-def _tombstone(client: Client, who: str, job_and_key: tuple[str, str]) -> plans.Result:
-    """Erase the job. One that the ledger lacks is entered first, so that it can't start."""
+def _tombstone(
+    client: Client, who: str, known: Mapping[tuple[str, str], Entry], job_and_key: tuple[str, str]
+) -> plans.Result:
+    """Erase the job as it is now. One that the ledger lacks is entered, so that it can't start."""
     name, key = job_and_key
-    ledger, now = client.job(name).ledger, client.clock.now()
+    now, ref = client.clock.now(), new_token()
     subject = f"{traits_of(name).id_kind or name}:{key.partition('@')[0]}"
     new = Entry(name, key, None, now, State.CANCELLED, now, "it was erased", subject)
     new = new.with_event(Event(now, "cancelled", new.reason, new_token()))
-    seen = ledger.update(ledger.get(name, key), lambda entry: entry or new).after
-    return plans.by_hand(client, who, erase, seen or new)
+
+    def step(stored: Entry | None) -> Entry:
+        return actions.by_hand(stored or new, stored or new, erase, who, ref, client.clock.now())
+
+    return plans.store(client, new, step, guess=known.get(job_and_key))
 
 
 def _add_rows(job: RemoteJob, found: Holdings, **whose: Any) -> None:

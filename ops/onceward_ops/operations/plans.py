@@ -1,7 +1,7 @@
 """Retrying, resolving and cancelling: first what would happen to each job, then doing it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
@@ -99,8 +99,15 @@ def by_hand(client: Client, who: str, action: Action, seen: Entry) -> Result:
             raise RefusedError(f"{seen.job} {seen.key} is no longer in the ledger")
         return actions.by_hand(entry, seen, action, who, ref, client.clock.now())
 
+    return store(client, seen, step, guess=seen)
+
+
+def store(
+    client: Client, seen: Entry, step: Callable[[Entry | None], Entry], guess: Entry | None
+) -> Result:
+    """Change the job that was `seen`. A right `guess` at what is stored makes that one request."""
     try:
-        return Result(client.job(seen.job).ledger.update(seen, step).after or seen)
+        return Result(client.job(seen.job).ledger.update(guess, step).after or seen)
     except (OncewardError, BotoCoreError, ClientError) as error:
         return Result(seen, str(error))
 
