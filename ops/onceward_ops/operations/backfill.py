@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from onceward.batches import chunks
 from onceward.core.payloads import MAX_BODY_BYTES
@@ -16,13 +17,14 @@ from onceward_ops.operations.client import Client, RemoteJob, in_parallel
 # Lambda takes 6 MB, in which a body's JSON is escaped a second time.
 _REQUEST_BYTES = 3_000_000
 _REQUEST_BODIES = 5000
-_CHUNK = 400
+# SQS takes ten messages in a request. A refusal stops the backfill at the end of its chunk.
+_IN_A_REQUEST = 10
+_CHUNK = 1200
 # SQS refuses these as they are, but takes JSON's escapes for them.
 _NOT_FOR_SQS = re.compile("[\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     body: str
     digest: str
     # The payload's own idempotency_key.
@@ -70,18 +72,20 @@ def enqueue(client: Client, job: RemoteJob, line: Line) -> None:
 
 def send(client: Client, job: RemoteJob, lines: list[Line], advance: Callable[[int], None]) -> None:
     source, sent = f"backfill by {client.who}", 0
+
+    def send_some(some: list[Line]) -> dict[int, str]:
+        return job.queue.try_send(
+            [Outgoing(_signed(line.body, source), _first_trigger(job, line)) for line in some]
+        )
+
     for chunk in chunks(lines, _CHUNK):
-        all_headers = in_parallel(lambda line: _first_trigger(job, line), chunk)
-        messages = [
-            Outgoing(_signed(line.body, source), headers)
-            for line, headers in zip(chunk, all_headers, strict=True)
-        ]
-        refused = job.queue.try_send(messages)
+        answers = in_parallel(send_some, chunks(chunk, _IN_A_REQUEST))
+        refused = [cause for answer in answers for cause in answer.values()]
         sent += len(chunk) - len(refused)
         if refused:
             raise EnqueueError(
                 f"SQS refused some after {sent:,} of {len(lines):,} were enqueued: "
-                f"{next(iter(refused.values()))}. It is safe to run the whole file again."
+                f"{refused[0]}. It is safe to run the whole file again."
             )
         advance(len(chunk))
 
