@@ -4,7 +4,6 @@ import getpass
 import os
 import secrets
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,9 +11,13 @@ from pathlib import Path
 
 import pymysql
 
+from onceward_infra.bundling import programs
 from onceward_ops.local import environment
 from onceward_ops.local.servers import LOOPBACK, Server, free_ports, listening
 from onceward_ops.local.tools import Tools, install
+
+# A small redo log is quick to copy, and a server that starts on it grows it to the usual size.
+_EMPTY_DATA = ("--initialize-insecure", "--innodb-redo-log-capacity=8M")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Backends:
 
     def start_mysql(self, *options: str) -> None:
         command = self._mysqld(
+            self.home / "mysql/data",
             f"--bind-address={LOOPBACK}",
             f"--port={self.mysql_port}",
             f"--init-file={self.home / 'mysql/password.sql'}",
@@ -74,11 +78,11 @@ class Backends:
         self.mysql.start(command, self.mysql_port, environment.isolated())
         self.mysql.wait_until(self._mysql_answers)
 
-    def _mysqld(self, *options: str) -> list[str]:
+    def _mysqld(self, data: Path, *options: str) -> list[str]:
         return [
             str(self.tools.bin / "mysqld"),
             "--no-defaults",
-            f"--datadir={self.home / 'mysql/data'}",
+            f"--datadir={data}",
             *([f"--user={getpass.getuser()}"] if os.geteuid() == 0 else []),
             "--skip-log-bin",
             # The data goes with the stack, so it needn't survive a power cut.
@@ -92,12 +96,14 @@ class Backends:
         (self.home / "mysql/password.sql").write_text(
             f"ALTER USER root@localhost IDENTIFIED BY '{self.mysql_password}';\n"
         )
-        with self.mysql.log.open("ab") as log:
-            done = subprocess.run(
-                self._mysqld("--initialize-insecure"), stdout=log, stderr=log, check=False
-            )
-        if done.returncode:
-            raise self.mysql.failure("couldn't create its data folder")
+        # Making a data folder takes seconds, and copying one a tenth of that.
+        inputs = (self.tools.bin, _EMPTY_DATA)
+        empty = programs.cached("mysql-data", inputs, self._initialize_mysql)
+        shutil.copytree(empty / "data", self.home / "mysql/data")
+
+    def _initialize_mysql(self, folder: Path) -> None:
+        programs.run("create MySQL's data folder", *self._mysqld(folder / "data", *_EMPTY_DATA))
+        (folder / "data/auto.cnf").unlink()  # So that each server makes up an id of its own.
 
     def _mysql_answers(self) -> bool:
         try:
