@@ -12,7 +12,7 @@ from onceward_ops.local.backends import backends
 
 ALL = (
     *("export", "whole_flush", "backlog", "sends", "cold_start", "calls", "schedules"),
-    *("campaign", "api_scaling", "operator_scaling"),
+    *("small_flushes", "backfill", "campaign", "api_scaling", "operator_scaling"),
 )
 
 

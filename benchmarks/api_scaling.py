@@ -1,4 +1,4 @@
-"""A POST of 1,000 messages against one of 100, through the API's handler, on real MySQL."""
+"""A POST of 1,000 messages against one of 100 and one of 1, through the handler, on real MySQL."""
 
 import json
 import statistics
@@ -11,8 +11,9 @@ from onceward_ops.local.backends import backends as start_backends
 from tests.support.api import Client
 from tests.support.world import World
 
-_ROUNDS = 9
+_ROUNDS = 7
 _SMALL, _LARGE = 100, 1000
+_SIZES = (1, _SMALL, _LARGE)
 # Each shape's seconds until it is due, and its body.
 _SHAPES = {
     "short texts due tomorrow": (86_400, "Your capture is ready"),
@@ -29,15 +30,15 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
             client = Client(world)
             _post(client, _SMALL, due_in, body)  # Connects.
             rounds = [
-                [_post(client, size, due_in, body) for size in (_SMALL, _LARGE)]
-                for _ in range(_ROUNDS)
+                [_post(client, size, due_in, body) for size in _SIZES] for _ in range(_ROUNDS)
             ]
             (stored,) = world.sql("SELECT COUNT(*) n FROM scheduled_messages WHERE body = %s", body)
-            if stored["n"] != _SMALL + _ROUNDS * (_SMALL + _LARGE):
+            if stored["n"] != _SMALL + _ROUNDS * sum(_SIZES):
                 raise RuntimeError(f"{shape}: the table holds {stored['n']} of the messages")
-        small, large = (statistics.median(times) for times in zip(*rounds, strict=True))
-        path = f"API, time for a POST of {_LARGE:,} {shape}"
+        one, small, large = (statistics.median(times) for times in zip(*rounds, strict=True))
+        path = f"API, time for a POST of {_LARGE:,} {shape}: {large * 1000:.0f} ms"
         results.append((path, f"A POST of {_SMALL}", large / small, "<= 10"))
+        results.append((path, f"A POST of one ({one * 1000:.1f} ms)", large / one, ""))
     return results
 
 

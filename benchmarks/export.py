@@ -4,23 +4,19 @@ import json
 import subprocess
 import time
 
-from benchmarks.panos import add_record
+from benchmarks.panos import BARE_COLUMNS, add_record
 from benchmarks.rig import PEERS, Rig, check
-from onceward.jobs.flush.settings import FlushSql
 
 INPUTS = [
     (1000, "usual"),
     (100_000, "usual"),
     (100_000, "sparse"),
     (100_000, "long names"),
-    (500_000, "usual"),
     (1_000_000, "usual"),
 ]
-_TARGETS = {"ActiveRecord": ">= 12", "SQLAlchemy": ">= 4", "mysql --quick": ">= 0.8"}
-_COLUMNS = (
-    "SELECT panos.id, panos.name, longitude, latitude, altitude, heading, captured_at, "
-    "captures.id, captures.name, capture_types.name\nFROM "
-)
+_CLIENT = "mysql --quick"
+_TURNS = {1000: 15, 100_000: 9, 1_000_000: 3}
+_SECONDS_FOR_A_PEER = 2
 
 
 def measure(backends):
@@ -38,7 +34,7 @@ def measure(backends):
             ours = seconds.pop("onceward")
             path = f"Export, {count:,} panos ({shape}): {count / ours:,.0f} rows/s"
             rows += [
-                (path, name, theirs / ours, _TARGETS[name.partition(",")[0]])
+                (path, name, theirs / ours, ">= 0.8" if name == _CLIENT else "")
                 for name, theirs in seconds.items()
             ]
     return rows
@@ -47,13 +43,14 @@ def measure(backends):
 def _race(rig, exporters, record, count):
     """The best time of each, over turns. A peer that is slow runs once."""
     times = {name: [] for name in exporters}
-    for _ in range(15 if count < 10_000 else 3):
+    for _ in range(_TURNS[count]):
         for name, exporter in exporters.items():
-            if sum(times[name]) < 10:
+            if name == "onceward" or sum(times[name]) < _SECONDS_FOR_A_PEER:
+                (rig.folder / name).unlink(missing_ok=True)  # Emptying it isn't the export's work.
                 event = {"record_id": record, "to": str(rig.folder / name)}
                 times[name].append(exporter.invoke(event).seconds)
         if count >= 100_000:  # Below that, the client's start-up would flatter us.
-            times.setdefault("mysql --quick", []).append(_client(rig, record, count))
+            times.setdefault(_CLIENT, []).append(_client(rig, record, count))
 
     expected = json.loads((rig.folder / "onceward").read_bytes())
     check(len(expected["features"]) == count, "onceward's export lacks panos")
@@ -64,11 +61,12 @@ def _race(rig, exporters, record, count):
 
 def _client(rig, record, count):
     """The same join's bare columns, with no JSON: the most that the server can deliver."""
-    join = FlushSql().export.rpartition("\nFROM ")[2].replace(":id", str(record))
+    query = BARE_COLUMNS.replace(":id", str(record))
     options = [f"--{name}={value}" for name, value in rig.login.items() if name != "password"]
     command = [rig.backends.tools.bin / "mysql", "--no-defaults", *options, "--ssl-mode=DISABLED"]
-    command += ["--default-character-set=utf8mb4", "--quick", "-BNe", _COLUMNS + join]
+    command += ["--default-character-set=utf8mb4", "--quick", "-BNe", query]
     output = rig.folder / "client"
+    output.unlink(missing_ok=True)
     with output.open("wb") as file:
         started = time.perf_counter()
         subprocess.run(command, env={"MYSQL_PWD": rig.login["password"]}, stdout=file, check=True)

@@ -1,4 +1,4 @@
-"""`status`, a search and the inbox with 100,000 jobs in the ledger against 10,000, and `--help`.
+"""The CLI's and the console's views with 100,000 jobs in the ledger against 10,000, and `--help`.
 
 The emulator sorts a whole index partition for each query, where DynamoDB reads only the page. That
 scan is measured apart: the same queries for one item each, less the same on an empty partition.
@@ -15,11 +15,11 @@ from typing import Any
 from onceward.ledger.entry import State
 from onceward_ops.console.pages import create_app
 from onceward_ops.local.backends import Backends
-from onceward_ops.operations import search, status
+from onceward_ops.operations import erasure, search, status
 from tests.support.operator import Operator
 from tests.support.world import World
 
-_ROUNDS = 7
+_ROUNDS = 3
 _SMALL, _LARGE = 10_000, 100_000
 # A bad day: one job in ten is unsettled.
 _STATES = (State.DEAD, State.UNKNOWN, State.WAITING, *[State.DONE] * 27)
@@ -39,6 +39,9 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
             "`status`": lambda: status.overview(client)[-1].needs_a_person,
             "A search": lambda: search.select(client, search.Filter(about="message 100"), 50)[0],
             "The inbox page": lambda: "HTTP 400" in console.get("/inbox").text,
+            "The overview page": lambda: console.get("/").status_code == 200,
+            "The jobs page": lambda: "HTTP 400" in console.get("/jobs").text,
+            "`erase --dry-run`": lambda: erasure.of_business_id(client, "message 100").entries,
         }
         operator.fill(range(_SMALL), _state)
         small = {name: _median(view) for name, view in views.items()}

@@ -1,6 +1,15 @@
 """Records of a given size and shape, made by MySQL from fixed seeds."""
 
 from benchmarks.rig import numbers
+from onceward.jobs.flush.settings import FlushSql
+
+# The export's own join, with the bare columns and no JSON.
+BARE_COLUMNS = (
+    "SELECT panos.id, panos.name, longitude, latitude, altitude, heading, captured_at, "
+    "captures.id, captures.name, capture_types.name\nFROM "
+) + FlushSql().export.rpartition("\nFROM ")[2]
+# What `flush_by_hand` reads.
+PEER_VARIABLES = {"PANOS_QUERY": BARE_COLUMNS.replace(":id", "%(id)s")}
 
 # Each pano's name, altitude and time, and how many panos share a capture.
 SHAPES = {

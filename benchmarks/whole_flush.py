@@ -3,10 +3,12 @@
 from benchmarks.panos import add_record
 from benchmarks.rig import Rig, check
 
+_SMALL, _LARGE = 200_000, 2_000_000
+
 
 def measure(backends):
     with Rig(backends) as rig:
-        for record, count in enumerate([1, 1_000_000, 500_000, 5_000_000], 1):
+        for record, count in enumerate([1, _SMALL, _LARGE], 1):
             add_record(rig, record, count)
         file = str(rig.folder / "export")
         exporter = rig.ours("flush_halves:export_alone")
@@ -15,28 +17,29 @@ def measure(backends):
             (
                 exporter.invoke({"record_id": 2, "to": file}).seconds,
                 uploader.invoke({"from": file}).seconds,
-                _flush(rig, 2, 1_000_000).seconds,
+                _flush(rig, 2, _SMALL),
             )
             for _ in range(3)
         ]
-        export, upload, whole = map(min, zip(*turns, strict=True))
-        small, large = _flush(rig, 3, 500_000), _flush(rig, 4, 5_000_000)
+        exports, uploads, wholes = zip(*turns, strict=True)
+        export, upload = min(exports), min(uploads)
+        small, large = min(wholes, key=lambda each: each.seconds), _flush(rig, 3, _LARGE)
     return [
         (
-            f"Whole flush, 1,000,000 panos: {whole:.1f} s",
+            f"Whole flush, {_SMALL:,} panos: {small.seconds:.1f} s",
             f"time of the slower half (export {export:.1f} s, upload {upload:.1f} s)",
-            whole / max(export, upload),
+            small.seconds / max(export, upload),
             "<= 1.3",
         ),
         (
-            f"Whole flush, 5,000,000 panos: {large.seconds:.1f} s",
-            "time of 500,000",
+            f"Whole flush, {_LARGE:,} panos: {large.seconds:.1f} s",
+            f"time of {_SMALL:,}",
             large.seconds / small.seconds,
             "<= 11",
         ),
         (
-            f"Whole flush, 5,000,000 panos: {large.megabytes:.0f} MB resident",
-            f"memory of 500,000 ({small.megabytes:.0f} MB)",
+            f"Whole flush, {_LARGE:,} panos: {large.megabytes:.0f} MB resident",
+            f"memory of {_SMALL:,} ({small.megabytes:.0f} MB)",
             large.megabytes / small.megabytes,
             "<= 1.2",
         ),

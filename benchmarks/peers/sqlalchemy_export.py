@@ -5,6 +5,7 @@ import os
 from datetime import datetime
 from pathlib import Path
 
+from geojson_feature import feature
 from sqlalchemy import URL, Double, ForeignKey, create_engine, select
 from sqlalchemy.orm import (
     DeclarativeBase,
@@ -90,20 +91,3 @@ def write(event, query, values):
             for number, page in enumerate(session.execute(query).partitions())
         )
         file.write("]}")
-
-
-def feature(pano, name, longitude, latitude, altitude, heading, taken, capture, title, kind):
-    position = [longitude, latitude] if altitude is None else [longitude, latitude, altitude]
-    return {
-        "type": "Feature",
-        "id": pano,
-        "geometry": None if None in position else {"type": "Point", "coordinates": position},
-        "properties": {
-            "name": name,
-            "heading": heading,
-            "captured_at": taken and taken.isoformat(timespec="microseconds") + "Z",
-            "capture_id": capture,
-            "capture_name": title,
-            "capture_type": kind,
-        },
-    }
