@@ -30,11 +30,13 @@ if TYPE_CHECKING:
     from onceward.core.payloads import Tick as Tick
     from onceward.errors import EnqueueError as EnqueueError
     from onceward.errors import LookUpLaterError as LookUpLaterError
+    from onceward.errors import NotReadyError as NotReadyError
     from onceward.errors import OncewardError as OncewardError
     from onceward.errors import SettingsError as SettingsError
     from onceward.ledger import backoff as backoff
     from onceward.ledger.entry import DELIVERY_STATUSES as DELIVERY_STATUSES
     from onceward.ledger.entry import NEEDS_A_PERSON as NEEDS_A_PERSON
+    from onceward.ledger.entry import TAG as TAG
     from onceward.ledger.entry import Entry as Entry
     from onceward.ledger.entry import State as State
     from onceward.ledger.ledger import contact_hash as contact_hash
@@ -68,8 +70,14 @@ _HOMES = {
     "mysql.database": ("Database",),
     "batches": ("concurrently",),
     "clock": ("utc",),
-    "errors": ("EnqueueError", "LookUpLaterError", "OncewardError", "SettingsError"),
-    "ledger.entry": ("DELIVERY_STATUSES", "NEEDS_A_PERSON", "Entry", "State"),
+    "errors": (
+        "EnqueueError",
+        "LookUpLaterError",
+        "NotReadyError",
+        "OncewardError",
+        "SettingsError",
+    ),
+    "ledger.entry": ("DELIVERY_STATUSES", "NEEDS_A_PERSON", "TAG", "Entry", "State"),
     "ledger.ledger": ("contact_hash",),
     "ledger.protocol": ("CLOCK_SKEW",),
     "queue": ("Outgoing",),

@@ -20,13 +20,13 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from pydantic import BaseModel, ValidationError, field_validator
 
 from onceward.batches import concurrently
-from onceward.core.callbacks import TAG, Callback
+from onceward.core.callbacks import Callback
 from onceward.core.job import Job
 from onceward.core.outcomes import Evidence
 from onceward.core.runtime import Runtime, per_instance
 from onceward.errors import InvalidBodyError, NotReadyError
 from onceward.ledger import protocol
-from onceward.ledger.entry import DeliveryStatus, Entry, key_in_tag
+from onceward.ledger.entry import TAG, DeliveryStatus, Entry, key_in_tag
 from onceward.queue import Outgoing
 from onceward.telemetry.log import describe
 from onceward.telemetry.metrics import Metric

@@ -12,8 +12,9 @@ from aws_cdk import aws_sns_subscriptions as subscriptions
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from onceward.core.callbacks import TAG, URL_VARIABLE
+from onceward.core.callbacks import URL_VARIABLE
 from onceward.core.needs import Access, EvidenceSources
+from onceward.ledger.entry import TAG
 from onceward_infra import names
 from onceward_infra.catalog import JobSpec
 from onceward_infra.foundation import Foundation

@@ -52,8 +52,8 @@ class Resources:
         for name, value in config.SECRETS.items():
             self.put_secret(name, value)
 
-    def add_queues(self, job):
-        for kind in ("QUEUE", "DLQ"):
+    def add_queues(self, job, kinds=("QUEUE", "DLQ")):
+        for kind in kinds:
             queue = self.sqs.create_queue(QueueName=f"{self.name}-{job}-{kind}")
             self.variables[f"ONCEWARD_{job.upper()}_{kind}_URL"] = queue["QueueUrl"]
 
@@ -87,7 +87,7 @@ class Resources:
             connection.query(f"DROP DATABASE {self.name}")
         self.dynamodb.delete_table(TableName=self.name)
         for name, url in self.variables.items():
-            if name.endswith("_URL"):
+            if name.endswith(("QUEUE_URL", "DLQ_URL", "EVIDENCE_URL")):
                 self.sqs.delete_queue(QueueUrl=url)
         for stored in self.s3.list_objects_v2(Bucket=self.name).get("Contents", []):
             self.s3.delete_object(Bucket=self.name, Key=stored["Key"])

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
-# The name under which `Attempt.tag` travels: in a queue message, a query, or SES's tags.
-TAG = "onceward_tag"
+from onceward.ledger.entry import TAG
+
 URL_VARIABLE = "ONCEWARD_CALLBACK_URL"
 
 

@@ -28,7 +28,7 @@ from onceward.core.task import Delivery, Flow, Prepared, Rules, Task, Terms
 from onceward.errors import InvalidBodyError, OncewardError
 from onceward.gate import switch
 from onceward.gate.gates import Gates
-from onceward.ledger.entry import Change, Entry
+from onceward.ledger.entry import TAG, Change, Entry
 from onceward.ledger.ledger import Ledger
 from onceward.queue import Queue, wake_up
 from onceward.telemetry.log import about
@@ -124,7 +124,7 @@ def callback_url(runtime: Runtime, attempt: Attempt[Any]) -> str:
     """The address at which the receiver can report on this job."""
     from onceward.core import callbacks  # Only a job that takes them pays for the import.
 
-    query = urlencode({"receiver": attempt.task.terms.receiver, callbacks.TAG: attempt.tag})
+    query = urlencode({"receiver": attempt.task.terms.receiver, TAG: attempt.tag})
     return f"{runtime.variable(callbacks.URL_VARIABLE)}?{query}"
 
 

@@ -71,7 +71,7 @@ class Terms:
     resend: bool = False
     # Its "accepted" counts only once `Job.look_up` has seen the result.
     confirmable: bool = False
-    # It can be asked about an attempt in doubt, even if the job's other receivers can't.
+    # It can be asked about an attempt in doubt, or sends evidence, even if other receivers don't.
     looks_up: bool = False
     max_per_second: float | None = None
     hours: SendingHours | None = None

@@ -9,6 +9,8 @@ from typing import Literal, Self, get_args
 FORMAT = 2
 # With the job's name, well within DynamoDB's 1,024 bytes for an index key.
 MAX_KEY_BYTES = 900
+# The name under which `Entry.tag` travels: in a queue message, a query, or SES's tags.
+TAG = "onceward_tag"
 
 # A history keeps how the job began and what happened last.
 FIRST_EVENTS = 5

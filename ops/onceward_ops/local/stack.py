@@ -144,6 +144,7 @@ def _start(home: Path, options: Options) -> LocalStack:
         backends = stack.backends
         options.progress("Starting MySQL, the AWS emulator and the stand-in receivers")
         command = [sys.executable, "-P", "-m", "onceward_ops.standins", f"--port={standins_port}"]
+        command.append(f"--emulator-url={state.endpoint_url}")
         standins.start(command, standins_port, environment.isolated())
         backends.start({"AUTH": "true"} if options.enforce_iam else {})
         standins.wait_until(lambda: listening(standins_port))

@@ -4,4 +4,5 @@ from onceward_ops.standins.server import StandIns
 
 parser = argparse.ArgumentParser(description="Serve the stand-in receivers on loopback.")
 parser.add_argument("--port", type=int, required=True)
-StandIns(parser.parse_args().port).start().join()
+parser.add_argument("--emulator-url", help="Where Twilio and SES send their reports.")
+StandIns(**vars(parser.parse_args())).start().join()

@@ -10,7 +10,10 @@ CLIENT = {"client_id": "stand-in", "client_secret": "stand-in"}
 
 # Holds the address of the stand-in Slack, which differs from stack to stack.
 SLACK_SECRET = "onceward/stand-in/slack"
-SECRETS = {"onceward/stand-in/salesforce": json.dumps(CLIENT)}
+SECRETS = {
+    "onceward/stand-in/salesforce": json.dumps(CLIENT),
+    "onceward/stand-in/twilio": "stand-in",
+}
 
 
 def channel(base_url: str) -> dict[str, Any]:
@@ -57,6 +60,9 @@ def mistakes(given: dict[str, Any]) -> list[str]:
 def _stand_in_for(table: dict[str, Any]) -> str | None:
     """Solapi's class is the team's own, so it is known by its name, in whatever module."""
     provider = str(table.get("provider")).rpartition(":")[2]
+    # The real Twilio couldn't call back to this machine, and the emulator's SES has no events.
+    if provider in {"twilio", "ses"} and (table.get("callbacks") or table.get("events")):
+        return provider
     return {"nhn_sms": "nhn", "nhn_alimtalk": "nhn", "Solapi": "solapi"}.get(provider)
 
 

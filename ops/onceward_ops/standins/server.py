@@ -13,6 +13,7 @@ from typing import Any
 
 from onceward_ops.standins.nhn import Nhn
 from onceward_ops.standins.receiver import Answer, Provider, Receiver, Request, as_json
+from onceward_ops.standins.reporters import Ses, Twilio
 from onceward_ops.standins.salesforce import RestApi, WebToCase
 from onceward_ops.standins.solapi import Solapi
 
@@ -20,8 +21,9 @@ _LONGEST_HANG = 120
 
 
 class StandIns:
-    def __init__(self, port: int = 0) -> None:
+    def __init__(self, port: int = 0, emulator_url: str | None = None) -> None:
         self.port = port
+        self._emulator_url = emulator_url
         self.reset()
         self._server: _Server | None = None
 
@@ -34,6 +36,8 @@ class StandIns:
         self.salesforce = WebToCase()
         self.salesforce_api = RestApi(self.salesforce)
         self.slack = Receiver()
+        self.twilio = Twilio(self._emulator_url)
+        self.ses = Ses(self._emulator_url)
         self.nhn = Nhn()
         self.solapi = Solapi()
 
@@ -64,6 +68,8 @@ class StandIns:
             "servlet": self.salesforce,
             "services": self.salesforce_api,
             "slack": self.slack,
+            "twilio": self.twilio,
+            "ses": self.ses,
             "nhn": self.nhn,
             "solapi": self.solapi,
         }.get(first)

@@ -115,7 +115,7 @@ def _checks(database: Database, settings: MessageSettings) -> Iterator[Check]:
         return "a table of your own"
 
     yield Check("the messages table", table, "Run `onceward db migrate`.")
-    used = {name: sql for name, sql in settings.sql if name not in lacking(settings.sql)}
+    used = {name: sql for name, sql in settings.sql if sql and name not in lacking(settings.sql)}
     status = settings.statuses.get(Status.SCHEDULED, Status.SCHEDULED.value)
 
     def statements() -> str:
@@ -125,6 +125,7 @@ def _checks(database: Database, settings: MessageSettings) -> Iterator[Check]:
             "after_id": 0,
             "limit": 1,
             "recipient": "",
+            "code": "",
             "status": status,
             "previous": [status],
         }

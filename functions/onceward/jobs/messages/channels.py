@@ -20,12 +20,31 @@ class ChannelSettings(Section):
     sending_hours: HoursText | None = None
     # The IANA zone of those hours.
     time_zone: ZoneName | None = None
+    # Its provider reports on each message, to a public address that the stack then has.
+    callbacks: bool = False
 
     @model_validator(mode="after")
     def _hours_have_a_zone(self) -> Self:
         if self.sending_hours and not self.time_zone:
             raise ValueError('sending_hours needs a time_zone, such as "Asia/Seoul"')
         return self
+
+    @model_validator(mode="after")
+    def _provider_calls_back(self) -> Self:
+        # A provider of the team's own is checked when its class is loaded.
+        if self.callbacks and self.provider != "twilio" and ":" not in self.provider:
+            hint = "; set events = true" if self.provider == "ses" else ""
+            raise ValueError(f"callbacks: the provider {self.provider} sends none{hint}")
+        return self
+
+    @property
+    def brings_evidence(self) -> bool:
+        return self.callbacks
+
+    @property
+    def callback_secrets(self) -> list[str]:
+        """What the function behind the public address may read."""
+        return self.secret_names
 
     @property
     def secrets(self) -> dict[str, str]:
@@ -78,6 +97,20 @@ class SesChannel(ChannelSettings):
     reply_to: str | None = None
     region: str | None = None
     configuration_set: str | None = None
+    # The stack subscribes to that set's events, or makes a set if none is named.
+    events: bool = False
+    # In place of the region's own, such as a VPC endpoint.
+    url: Url | None = None
+
+    @model_validator(mode="after")
+    def _events_are_within_reach(self) -> Self:
+        if self.events and self.region:
+            raise ValueError("events = true needs SES in the stack's own region; remove region")
+        return self
+
+    @property
+    def brings_evidence(self) -> bool:
+        return self.events
 
     @field_validator("sender", "reply_to")
     @classmethod
@@ -94,7 +127,13 @@ class TwilioChannel(ChannelSettings):
     sender: str
     # Holds the auth token, or an API key as `SID:secret`.
     token_secret: str
+    # Twilio signs callbacks with the auth token. This holds it, if `token_secret` doesn't.
+    auth_token_secret: str | None = None
     url: Url = "https://api.twilio.com"
+
+    @property
+    def callback_secrets(self) -> list[str]:
+        return [self.auth_token_secret or self.token_secret]
 
 
 class NhnChannel(ChannelSettings):

@@ -6,10 +6,14 @@ from typing import Any
 from uuid import uuid4
 
 from onceward import SettingsError
-from onceward.core.checks import Check, reaching, read_secret
+from onceward.core.checks import Check, Doubt, reaching, read_secret
 from onceward.core.runtime import Runtime
 from onceward.jobs.messages.providers import Message, Provider
+from onceward.jobs.messages.providers.twilio import Twilio
 from onceward.jobs.messages.settings import MessageSettings
+
+# The providers that can send evidence, each with the key that asks for it.
+_EVIDENCE_KEYS = {"twilio": "callbacks", "ses": "events"}
 
 
 def of_channels(
@@ -36,3 +40,18 @@ def of_channels(
         if providers[name].looks_up:
             fix = "Check the address and the credentials that the look-up uses."
             yield Check(f"look-up of channel {name}", partial(look_up, name), fix)
+        if channel.provider in _EVIDENCE_KEYS:
+            fix = "Have auth_token_secret name a secret that holds the account's auth token."
+            yield Check(
+                f"evidence of channel {name}", partial(_evidence, name, providers[name]), fix
+            )
+
+
+def _evidence(name: str, provider: Provider[Any]) -> str | Doubt:
+    key = _EVIDENCE_KEYS[provider.settings.provider]
+    if not provider.settings.brings_evidence:
+        fix = f"Set {key} = true in [messages.channels.{name}]; docs/evidence.md has the rest."
+        return Doubt("a lost reply needs a person, and an undelivered message shows nowhere", fix)
+    if isinstance(provider, Twilio):
+        provider.auth_token()
+    return f"each message asks for its {key}"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from onceward import Entry, Found, Metric, State
+from onceward import Entry, Evidence, Found, Metric, State
 from onceward.core.job import Attempt, Job
 from onceward.core.outcomes import Outcome
 from onceward.core.runtime import Runtime
@@ -14,6 +14,7 @@ from onceward.core.task import Delivery, Prepared, Task, Terms
 from onceward.jobs.messages.dispatcher import Dispatcher
 from onceward.jobs.messages.providers import provider_for
 from onceward.jobs.messages.reminders import HORIZON, SOURCE
+from onceward.jobs.messages.reports import Reports
 from onceward.jobs.messages.settings import MessageSettings, Status
 from onceward.jobs.messages.staleness import Staleness
 from onceward.jobs.messages.starts import Starts, in_doubt
@@ -29,6 +30,7 @@ from onceward.mysql import lock_waits
 from onceward.mysql.database import Database
 
 if TYPE_CHECKING:
+    from onceward.core.callbacks import Callback
     from onceward.core.checks import Check
 
 # A row is read again before its start if the last reading is older than this. Otherwise a row that
@@ -56,6 +58,7 @@ class MessageJob(Job[MessageId]):
         terms = self.receiver_terms()
         self._judge = Judge(terms, self.settings.allowed_recipients, Staleness(self))
         self._starts = Starts(self)
+        self._reports = Reports(self.table)
         self._dispatcher = Dispatcher(self, self.settings, self.table)
         # Each channel of a batch starts its rows from a thread of its own.
         self._starting = threading.Lock()
@@ -122,12 +125,24 @@ class MessageJob(Job[MessageId]):
         ]
         return look_ups.find(self, questions)
 
+    def read_callback(self, callback: "Callback") -> Sequence[Evidence] | None:
+        provider = self.providers.get(callback.query.get("receiver", ""))
+        return (
+            provider.read_callback(callback) if provider and provider.settings.callbacks else None
+        )
+
+    def read_evidence(self, body: str) -> Sequence[Evidence]:
+        from onceward.jobs.messages.providers import ses_events  # No worker pays for the import.
+
+        return ses_events.evidence_in(body)
+
     def sync_records(self, results: Sequence[tuple[Task, Entry]]) -> set[str]:
         # A wake-up reopens nothing, so it leaves a revived row for the dispatcher's reminder.
         results = [(t, entry) for t, entry in results if not (t.reopens and t.reopens(entry))]
         self._starts.release(entry for _, entry in results)
         with_rows = [(t, t.context.row, entry) for t, entry in results if t.context]
         locked = self.table.follow((row.id, row.status, entry) for _, row, entry in with_rows)
+        locked |= self._reports.follow((row, entry) for _, row, entry in with_rows)
         behind = [(t, entry) for t, row, entry in with_rows if row.id in locked]
         for task, entry in behind:
             if not entry.unreflected:

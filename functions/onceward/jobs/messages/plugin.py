@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onceward import Metric
-from onceward.core.needs import Access, AlarmKind, HttpApi, NarrowGrant, Needs
+from onceward.core.needs import Access, AlarmKind, EvidenceSources, HttpApi, NarrowGrant, Needs
 from onceward.core.plugin import Plugin, Schema, Traits
 from onceward.jobs.messages import schema
 from onceward.jobs.messages.addresses import Sender
@@ -48,10 +48,20 @@ def _needs(settings: MessageSettings) -> Needs:
         },
         schedules={"dispatch": 1} | ({"purge": 60} if settings.delete_rows_after_days else {}),
         api=api if settings.serves_api else None,
+        evidence=_evidence(settings),
         receivers=tuple(settings.channels),
         alarms=_ALARMS,
         counts_row_locks=True,
     )
+
+
+def _evidence(settings: MessageSettings) -> EvidenceSources | None:
+    channels = [each for each in settings.channels.values() if each.brings_evidence]
+    calling = [each for each in channels if each.callbacks]
+    secrets = tuple(name for each in calling for name in each.callback_secrets)
+    sets = dict.fromkeys(c.configuration_set for c in channels if isinstance(c, SesChannel))
+    sources = EvidenceSources(callbacks=Access(secrets) if calling else None, ses_sets=tuple(sets))
+    return sources if channels else None
 
 
 def _sending(channel: SesChannel) -> NarrowGrant:

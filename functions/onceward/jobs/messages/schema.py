@@ -15,6 +15,8 @@ _ADDED = {
     "priority": "INT NOT NULL DEFAULT 0",
     "turn_at": "BIGINT NULL",
     "provider_fields": "JSON NULL",
+    "delivery_report": "VARCHAR(16) NULL",
+    "delivery_report_code": "VARCHAR(100) CHARACTER SET utf8mb4 NULL",
 }
 # The dispatcher asks for them by name.
 _INDEXES = {

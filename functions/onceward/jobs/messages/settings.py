@@ -35,6 +35,8 @@ class MessageSql(Section):
     move: Annotated[FileText, takes("ids", "status", "previous", optional=("sent_at",))] = default(
         _OURS, "move"
     )
+    # For a provider's last word. Unset, only onceward's own table gets that.
+    report: Annotated[FileText, takes("ids", "status", optional=("code", "previous"))] | None = None
     # For `onceward erase`.
     by_recipient: Annotated[FileText, takes("recipient", "after_id", "limit")] = default(
         _OURS, "by_recipient"

@@ -108,7 +108,7 @@ class MessageTable:
 
     def start(self, ids: Sequence[int], now: float) -> set[int]:
         """Move due rows to PROCESSING. Returns the ids that were locked."""
-        return self._update(self.sql.start, ids, now=self._zone.to_column(now))
+        return self.update(self.sql.start, ids, now=self._zone.to_column(now))
 
     def move(
         self,
@@ -118,7 +118,7 @@ class MessageTable:
         sent_at: float | None = None,
     ) -> set[int]:
         """Set the status of those rows that have a previous one. Returns the locked ids."""
-        return self._update(self.sql.move, ids, **self._transition(status, previous, sent_at))
+        return self.update(self.sql.move, ids, **self._transition(status, previous, sent_at))
 
     def follow(self, results: Iterable[tuple[int, Status | None, Entry]]) -> set[int]:
         """Bring rows, given as id and status, in line with their entries. Returns the locked."""
@@ -155,7 +155,7 @@ class MessageTable:
             row["created"] = self._zone.to_deadline(created_at)
         return row
 
-    def _update(self, sql: str, ids: Sequence[int], **parameters: Any) -> set[int]:
+    def update(self, sql: str, ids: Sequence[int], **parameters: Any) -> set[int]:
         """Update a batch at once. If that meets a lock, update only the rows that are free."""
         wanted = sorted(set(ids))
         if not wanted:

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import Field
 
-from onceward import Entry
+from onceward import Callback, Entry
 from onceward.core.job import Attempt, Job
-from onceward.core.outcomes import Found, Outcome
+from onceward.core.outcomes import Evidence, Found, Outcome
 from onceward.core.payloads import Payload
 from onceward.core.runtime import Runtime
 from onceward.core.task import Task
@@ -40,6 +40,7 @@ def sending_through(provider_class: type[Provider[Any]], **channel: Any) -> type
         key_fields = ("id",)
         looks_up = True
         settles_by_look_up = False
+        takes_evidence = settings.brings_evidence
 
         def __init__(self, runtime: Runtime) -> None:
             super().__init__(runtime)
@@ -60,6 +61,9 @@ def sending_through(provider_class: type[Provider[Any]], **channel: Any) -> type
         def look_up(self, entries: Sequence[Entry]) -> Mapping[str, Found]:
             rows = ((entry, Row.model_validate_json(entry.body or "")) for entry in entries)
             return look_ups.find(self, [(e, self.provider, row.as_message()) for e, row in rows])
+
+        def read_callback(self, callback: Callback) -> Sequence[Evidence] | None:
+            return self.provider.read_callback(callback)
 
     Sending.__name__ = provider_class.__name__
     return Sending

@@ -15,6 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from onceward import DELIVERY_STATUSES
 from onceward.core.hours import known_zone
 from onceward.jobs.messages.api import times
 from onceward.jobs.messages.columns import fields_in
@@ -150,6 +151,10 @@ class Reservation(Receipt):
     recipient: str
     subject: str | None
     body: str | None = Field(description="Null if a plain INSERT stored more than Lambda returns.")
+    delivery_report: str | None = Field(
+        default=None, description=f"Its provider's last word: {', '.join(DELIVERY_STATUSES)}."
+    )
+    delivery_report_code: str | None = Field(default=None, description="The provider's own code.")
     provider_fields: Annotated[dict[str, Any] | None, BeforeValidator(fields_in)] = Field(
         default_factory=dict, description="Null with `body`, or if a plain INSERT stored no object."
     )

@@ -1,9 +1,9 @@
 """What a provider is: the service that delivers a channel's messages. Subclass `Provider`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -11,6 +11,7 @@ from pydantic_core import from_json
 from onceward import (
     Attempt,
     Entry,
+    Evidence,
     Found,
     OncewardError,
     Outcome,
@@ -24,6 +25,9 @@ from onceward.core.runtime import Runtime
 from onceward.core.task import Terms
 from onceward.jobs.messages.channels import ChannelSettings
 from onceward.jobs.messages.table import Message
+
+if TYPE_CHECKING:
+    from onceward.core.callbacks import Callback
 
 __all__ = ["ChannelSettings", "Message", "Provider", "provider_for", "value_at"]
 
@@ -82,6 +86,10 @@ class Provider(ABC, Generic[S]):
         """
         raise NotImplementedError
 
+    def read_callback(self, callback: "Callback") -> Sequence[Evidence] | None:
+        """The evidence in a request to `callback_url`, or None unless its signature is right."""
+        raise NotImplementedError
+
     @property
     def looks_up(self) -> bool:
         return type(self).look_up is not Provider.look_up
@@ -118,7 +126,7 @@ class Provider(ABC, Generic[S]):
             timeout_seconds=self.settings.timeout_seconds,
             deduplicates_for=self.deduplicates_for_seconds,
             resend=self.settings.on_unknown == "resend",
-            looks_up=self.looks_up,
+            looks_up=self.looks_up or self.settings.brings_evidence,
             max_per_second=self.settings.max_per_second,
             hours=self.settings.hours,
             shares_queue=shares_queue,
@@ -158,6 +166,8 @@ def provider_for(name: str, channel: ChannelSettings, runtime: Runtime) -> Provi
     table = f"messages.channels.{name}"
     if not (isinstance(found, type) and issubclass(found, Provider)):
         raise SettingsError(f"{table}.provider: {channel.provider} isn't a subclass of Provider")
+    if channel.callbacks and found.read_callback is Provider.read_callback:
+        raise SettingsError(f"{table}.callbacks: {channel.provider} has no read_callback()")
     if isinstance(channel, found.settings_model) and not channel.model_extra:
         return found(channel, runtime)
     try:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 
-from onceward import SettingsError
+from onceward import TAG, SettingsError
 from onceward.core import http
 from onceward.core.job import Attempt
 from onceward.core.outcomes import Outcome, Rejected
@@ -42,7 +42,8 @@ class Ses(Provider[SesChannel]):
 
     @property
     def url(self) -> str:
-        return f"{self._service.endpoint_url}/v2/email/outbound-emails"
+        base = self.settings.url or self._service.endpoint_url
+        return f"{base.rstrip('/')}/v2/email/outbound-emails"
 
     @cached_property
     def _service(self) -> Any:
@@ -83,6 +84,9 @@ class Ses(Provider[SesChannel]):
                 email["ReplyToAddresses"] = [Sender.parse(reply_to).header]
             except ValueError as error:
                 return Rejected(f"provider_fields.reply_to: {error}", final=True)
+        if self.settings.events:
+            email["EmailTags"].append({"Name": TAG, "Value": attempt.tag})
+            email["ConfigurationSetName"] = f"onceward-{self.runtime.settings['stage']}"
         if self.settings.configuration_set:
             email["ConfigurationSetName"] = self.settings.configuration_set
         body = json.dumps(email).encode()

@@ -1,15 +1,20 @@
 """Twilio's Messages resource, which has no idempotency key."""
 
 import base64
+import hmac
 import math
-from typing import Any
-from urllib.parse import urlencode
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from onceward import Evidence, NotReadyError, callback_url
 from onceward.core import http
 from onceward.core.job import Attempt
 from onceward.core.outcomes import Outcome, Rejected
 from onceward.jobs.messages.channels import TwilioChannel
 from onceward.jobs.messages.providers import Message, Provider
+
+if TYPE_CHECKING:
+    from onceward.core.callbacks import Callback
 
 _LONGEST_BODY = 1600
 _LONGEST_VALIDITY = 36_000
@@ -28,6 +33,14 @@ _PASSING = {
     "21704": "the Messaging Service has no numbers",
     "21705": "the Messaging Service isn't valid",
 }
+# Any other status, such as `sent`, says only that Twilio has the message.
+_LAST_WORDS: dict[str, Any] = {
+    **dict.fromkeys(("delivered", "read"), "delivered"),
+    **dict.fromkeys(("undelivered", "failed", "canceled"), "undelivered"),
+}
+# By default Twilio repeats a callback only once, and only if it couldn't connect. It takes this
+# part off the address before it signs.
+_RETRY_ANY_FAILURE = "#rc=3&rp=all"
 
 
 class Twilio(Provider[TwilioChannel]):
@@ -55,6 +68,8 @@ class Twilio(Provider[TwilioChannel]):
         if expires_at := attempt.task.expires_at:  # The deadline holds in Twilio's own queue too.
             left = math.floor(expires_at - attempt.clock.now())
             form["ValidityPeriod"] = str(min(max(left, 1), _LONGEST_VALIDITY))
+        if self.settings.callbacks:
+            form["StatusCallback"] = callback_url(self.runtime, attempt) + _RETRY_ANY_FAILURE
         headers = {"Content-Type": http.FORM, "Authorization": attempt.credentials}
 
         reply = http.post(attempt, self.url, urlencode(form).encode(), headers)
@@ -65,3 +80,25 @@ class Twilio(Provider[TwilioChannel]):
         if isinstance(outcome, Rejected) and code in _PASSING:
             return reply.turned_away(f"{outcome.reason}: {_PASSING[code]}")
         return outcome
+
+    def read_callback(self, callback: "Callback") -> list[Evidence] | None:
+        if not (signature := callback.headers.get("x-twilio-signature", "").encode()):
+            return None
+        fields = parse_qsl(callback.body.decode(), keep_blank_values=True)
+        signed = "".join(name + value for name, value in sorted(set(fields)))
+        token, host = self.auth_token().encode(), urlsplit(callback.url).netloc
+        # Twilio's SDK takes a signature of the address with its port too.
+        for url in (callback.url, callback.url.replace(host, f"{host}:443", 1)):
+            digest = hmac.digest(token, (url + signed).encode(), "sha1")
+            if hmac.compare_digest(base64.b64encode(digest), signature):
+                form = dict(fields)
+                word = _LAST_WORDS.get(form["MessageStatus"])
+                return [Evidence(callback.tag, word, form.get("ErrorCode"), form["MessageSid"])]
+        return None
+
+    def auth_token(self) -> str:
+        (name,) = self.settings.callback_secrets
+        token = self.runtime.secret(name)
+        if not token or ":" in token:
+            raise NotReadyError(f"the secret {name} isn't an auth token, which callbacks need")
+        return token
