@@ -11,7 +11,7 @@ import requests
 import trustme
 
 from onceward.clock import Clock
-from onceward.core import http
+from onceward.core import connections, http
 from onceward.core.job import Attempt, TooLateError
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Succeeded
 from onceward.core.task import Task, Terms
@@ -72,10 +72,10 @@ def test_tls_is_verified_and_its_failure_is_not_delivered(
 ):
     authority, server = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(name).configure_cert(server)
-    client = http.public_context.__wrapped__()
+    client = connections.public_context.__wrapped__()
     if trusted:
         authority.configure_trust(client)
-    monkeypatch.setattr(http, "public_context", lambda: client)
+    monkeypatch.setattr(connections, "public_context", lambda: client)
     url, received = serve(lambda connection: connection.sendall(OK), server)
 
     assert isinstance(post(url), outcome)
@@ -148,7 +148,7 @@ def test_interim_answers_dont_extend_the_timeout(serve):
     url, _ = serve(hint_for_ever)
 
     assert post(url, timeout=0.3) == MaybeDelivered("no reply within 0.3 s")
-    with http.session(0.3) as session, pytest.raises(requests.ConnectionError):
+    with http.session(0.3) as session, pytest.raises(requests.Timeout):
         session.post(url, b"{}")
 
 

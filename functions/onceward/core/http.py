@@ -1,37 +1,34 @@
 """One HTTP request to a receiver, and what its ending proves.
 
-Every send opens its own connection. That makes the line between "not delivered" and "maybe
-delivered" exact: it is the moment at which the connection is up. A pooled connection that the
-server had closed would blur it. Nothing is retried, and no redirect is followed.
+The line between "not delivered" and "maybe delivered" is the moment at which the request is written
+to a connection that is known to be open. Nothing is retried, and no redirect is followed.
 """
 
 import re
-import socket
-import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
-from http.client import HTTPResponse
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-import requests
 from pydantic_core import from_json, to_json
-from requests.adapters import HTTPAdapter
+from urllib3 import HTTPResponse
 from urllib3.exceptions import HTTPError, InvalidHeader
 from urllib3.util import Retry, parse_url
 
 from onceward.core import effects
+from onceward.core.connections import Exchange
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Rejected, Succeeded
-from onceward.tls import public_context
 
 if TYPE_CHECKING:  # The Slack poster uses this module, and runs no job.
+    import requests
+
     from onceward.core.job import Attempt
 
 FORM = "application/x-www-form-urlencoded; charset=UTF-8"
 
-_CONNECT_SECONDS = 3
 _PROBE_SECONDS = 2
 _LONGEST_BODY = 64 * 1024
 _CODE = re.compile(r"\w{1,64}", re.ASCII)
@@ -40,6 +37,7 @@ _TURNED_AWAY = frozenset({401, 403, 407, 408, 425, 429, 503})
 # These ask for the same request at another address, so nothing was done at this one. The other
 # redirects often follow a POST that succeeded.
 _MOVED = frozenset({307, 308})
+_BROKEN = (OSError, HTTPError, HTTPException)
 
 
 @dataclass(frozen=True)
@@ -103,24 +101,24 @@ def post(
     attempt: "Attempt[Any]", url: str, body: bytes, headers: Mapping[str, str]
 ) -> Reply | NotDelivered | MaybeDelivered:
     seconds = attempt.task.terms.timeout_seconds
-    request = requests.Request("POST", url, {"User-Agent": "onceward", **headers}, data=body)
     effects.mark_request(url)
-    exchange = _Exchange(attempt.check, seconds)
-    started = time.monotonic()
-    try:
-        response = exchange.send(
-            request.prepare(), stream=True, timeout=(min(_CONNECT_SECONDS, seconds), seconds)
-        )
-        private = _private(attempt, url) if response.status_code in _MOVED else frozenset()
-        return Reply(response.status_code, response.headers, _text(response), url, private)
-    except (OSError, HTTPError) as error:
-        if not exchange.connected:
+    with closing(Exchange(seconds)) as exchange:
+        try:
+            exchange.open("POST", url, body, headers)
+        except _BROKEN as error:
             return NotDelivered(f"couldn't connect: {type(error).__name__}", ascii(error))
-        if time.monotonic() - started >= seconds:
-            return MaybeDelivered(f"no reply within {seconds:g} s")
-        return MaybeDelivered("the connection broke after the request left", ascii(error))
-    finally:
-        exchange.close()
+        except ValueError:  # Its text would quote the header, which may be a secret.
+            return NotDelivered("a header holds a character that HTTP doesn't allow")
+        attempt.check()
+        started = time.monotonic()
+        try:
+            response = exchange.send()
+        except _BROKEN as error:
+            if time.monotonic() - started >= seconds:
+                return MaybeDelivered(f"no reply within {seconds:g} s")
+            return MaybeDelivered("the connection broke after the request left", ascii(error))
+        private = _private(attempt, url) if response.status in _MOVED else frozenset()
+        return Reply(response.status, response.headers, _text(response, exchange), url, private)
 
 
 def post_json(
@@ -150,27 +148,23 @@ def probe(url: str) -> int:
 
     It is OPTIONS because some webhooks take even GET and HEAD for a trigger.
     """
-    try:
-        with session(_PROBE_SECONDS) as client:
-            options: dict[str, Any] = {"timeout": _PROBE_SECONDS, "allow_redirects": False}
-            headers = {"User-Agent": "onceward"}
-            with client.options(url, headers=headers, stream=True, **options) as response:
-                return response.status_code
-    except (OSError, HTTPError):
-        return 0
+    with closing(Exchange(_PROBE_SECONDS)) as exchange:
+        try:
+            exchange.open("OPTIONS", url, None, {})
+            with exchange.send() as response:
+                return response.status
+        except _BROKEN:
+            return 0
 
 
-def session(seconds: float) -> requests.Session:
+def session(seconds: float) -> "requests.Session":
     """A session for one call that isn't a job's effect, such as a look-up.
 
-    The whole reply must come within `seconds` of connecting.
+    Each whole reply must come within `seconds`.
     """
-    made = requests.Session()
-    made.trust_env = False
-    exchange = _Exchange(lambda: None, seconds)
-    made.mount("http://", exchange)
-    made.mount("https://", exchange)
-    return made
+    from onceward.core.sessions import Session  # A worker that only posts never loads `requests`.
+
+    return Session(seconds)
 
 
 def _private(attempt: "Attempt[Any]", url: str) -> frozenset[str]:
@@ -179,68 +173,13 @@ def _private(attempt: "Attempt[Any]", url: str) -> frozenset[str]:
     return frozenset(unquote(part) for part in urlsplit(url).path.split("/") if part)
 
 
-def _text(response: requests.Response) -> str:
+def _text(response: HTTPResponse, exchange: Exchange) -> str:
     """The status has settled the outcome, so a body that breaks off changes nothing."""
     with response:
         try:
-            return response.raw.read(_LONGEST_BODY, decode_content=True).decode(errors="replace")
-        except (OSError, HTTPError) as error:
+            body = response.read(_LONGEST_BODY)
+        except _BROKEN as error:
             return f"(the body broke off: {type(error).__name__})"
-
-
-class _FinalResponse(HTTPResponse):
-    """Reads past interim answers such as 103 Early Hints. Its parent skips only 100 Continue."""
-
-    def begin(self) -> None:
-        super().begin()
-        while self.status < 200:
-            self.headers = None  # type: ignore[assignment]  # Or `begin` would read nothing more.
-            super().begin()
-
-
-class _Exchange(HTTPAdapter):
-    """An adapter for one request, which knows when its connection came up."""
-
-    def __init__(self, check: Callable[[], None], seconds: float) -> None:
-        super().__init__(max_retries=0)
-        self.connected = False
-        self._check = check
-        self._seconds = seconds
-        self._timer: threading.Timer | None = None
-
-    def get_connection_with_tls_context(self, request: Any, *args: Any, **kwargs: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(request, *args, **kwargs)
-        if pool.scheme == "https":
-            pool.conn_kw["ssl_context"] = public_context()
-        connection_class = pool.ConnectionCls
-
-        def connect(**options: Any) -> Any:
-            connection = connection_class(**options)
-            connection.response_class = _FinalResponse
-            try:
-                connection.connect()
-                self._check()
-            except BaseException:
-                connection.close()
-                raise
-            self.connected = True
-            # A socket's timeout is for each read, so a reply that trickles needs a limit too.
-            self._timer = threading.Timer(self._seconds, _cut, [connection.sock])
-            self._timer.start()
-            return connection
-
-        pool.ConnectionCls = connect
-        return pool
-
-    def cert_verify(self, *args: Any, **kwargs: Any) -> None:
-        """The shared context verifies. The inherited method would load the authorities again."""
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        super().close()
-
-
-def _cut(connection: socket.socket) -> None:
-    with suppress(OSError):  # It closed by itself at the same moment.
-        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        if response.status < 300 and response.isclosed() and not response.length_remaining:
+            exchange.allow_reuse()
+    return body.decode(errors="replace")

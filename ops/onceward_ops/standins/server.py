@@ -7,6 +7,7 @@ calls `fail`, `heal`, `set` or `next_day` with a JSON object as its arguments.
 import json
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import asdict, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -56,6 +57,9 @@ class StandIns:
             server.stopping.set()
             server.shutdown()
             server.server_close()
+            for connection in list(server.connections):
+                with suppress(OSError):  # Its client has closed it already.
+                    connection.shutdown(socket.SHUT_RD)
 
     def route(self, request: Request) -> Answer:
         first, *rest = request.path.partition("?")[0].strip("/").split("/")
@@ -104,22 +108,35 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, standins: StandIns) -> None:
         self.standins = standins
         self.stopping = threading.Event()
+        self.connections: set[socket.socket] = set()
         super().__init__(("127.0.0.1", standins.port), _Handler)
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
     wbufsize = -1
+
+    def setup(self) -> None:
+        super().setup()
+        self.server.connections.add(self.connection)
+
+    def finish(self) -> None:
+        self.server.connections.discard(self.connection)
+        super().finish()
 
     def do_POST(self) -> None:
         length = int(self.headers.get("Content-Length", 0))
         if len(body := self.rfile.read(length)) < length:
+            self.close_connection = True
             return  # The sender died in mid-request.
         headers = {name.lower(): value for name, value in self.headers.items()}
         answer = self.server.standins.route(
             Request(self.command, self.path, headers, body.decode())
         )
         self.server.stopping.wait(answer.after_seconds)
+        self.close_connection |= answer.status in {"hang", "drop"}
         if answer.status == "hang":
             self.connection.settimeout(_LONGEST_HANG)
             self.connection.recv(1, socket.MSG_PEEK)  # Until the sender gives up.
