@@ -2,14 +2,16 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from onceward.batches import chunks
 from onceward.core.outcomes import Report
 from onceward.errors import EnqueueError, InvalidBodyError
 
@@ -40,6 +42,12 @@ class Headers(BaseModel):
     # Set on a wake-up: the ledger key to look at, and maybe an outcome that the ledger missed.
     key: str | None = None
     report: Report | None = None
+    # The bodies of other triggers that travel in this message. A worker of the first release
+    # ignores them, so only a trigger that is sent again when it is overdue may travel here.
+    more: tuple[str, ...] | None = None
+
+
+_NO_HEADERS = Headers.model_construct()
 
 
 @dataclass(frozen=True)
@@ -76,13 +84,31 @@ class Received:
 
     def headers(self) -> Headers:
         if not self.attribute:
-            return Headers.model_construct()
+            return _NO_HEADERS
         try:
             return Headers.model_validate_json(self.attribute)
         except ValidationError as error:
             problem = error.errors()[0]
             where = "".join(f".{part}" for part in problem["loc"])
             raise InvalidBodyError(f"attribute {ATTRIBUTE}{where}: {problem['msg']}") from None
+
+    def readable_headers(self) -> Headers:
+        """Blank ones if they are garbled. The worker refuses such a message."""
+        try:
+            return self.headers()
+        except InvalidBodyError:
+            return _NO_HEADERS
+
+
+def unpacked(messages: Iterable[Received]) -> list[Received]:
+    """One for each trigger. Those that travelled together share an id and a receipt."""
+    triggers = []
+    for message in messages:
+        if more := message.readable_headers().more:
+            triggers += [replace(message, body=b, attribute=None) for b in (message.body, *more)]
+        else:
+            triggers.append(message)
+    return triggers
 
 
 @dataclass(frozen=True)
@@ -116,6 +142,22 @@ class Queue:
         with ThreadPoolExecutor(_SENDERS) as pool:
             results = pool.map(self._send_batch, batches)
         return {position: cause for result in results for position, cause in result.items()}
+
+    def try_send_packed(self, triggers: Sequence[Outgoing], size: int) -> dict[int, str]:
+        """`try_send`, with up to `size` triggers in a message where they would fill a batch.
+
+        A worker then gets more than ten jobs at once, and yet Lambda never waits to fill a batch.
+        """
+        alike = defaultdict(list)
+        for position, trigger in enumerate(triggers):
+            alike[trigger.delay, trigger.group].append(position)
+        packs = sorted(
+            pack
+            for positions in alike.values()
+            for pack in chunks(positions, size if len(positions) > _BATCH_ENTRIES else 1)
+        )
+        refused = self.try_send([_pack([triggers[each] for each in pack]) for pack in packs])
+        return {position: cause for number, cause in refused.items() for position in packs[number]}
 
     def _send_batch(self, entries: list[Any]) -> dict[int, str]:
         try:
@@ -159,6 +201,11 @@ class Queue:
             QueueUrl=self.url, AttributeNames=["ApproximateNumberOfMessages"]
         )
         return int(answer["Attributes"]["ApproximateNumberOfMessages"])
+
+
+def _pack(triggers: Sequence[Outgoing]) -> Outgoing:
+    first, *rest = triggers
+    return replace(first, headers=Headers(more=tuple(r.body for r in rest))) if rest else first
 
 
 def _batches(messages: Iterable[Outgoing]) -> Iterator[list[dict[str, Any]]]:

@@ -22,7 +22,10 @@ from onceward_infra.network import Network
 from onceward_infra.platforms import Platform
 from onceward_infra.resources import allow, output, pin
 
-_ITEM_ACTIONS = ("GetItem", "BatchGetItem", "PutItem", "UpdateItem", "DeleteItem")
+_ITEM_ACTIONS = (
+    *("GetItem", "BatchGetItem", "PutItem", "UpdateItem", "DeleteItem"),
+    *("PartiQLInsert", "PartiQLUpdate"),
+)
 
 
 @dataclass(kw_only=True)

@@ -8,6 +8,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
+from onceward.core.settings import PROMPT_BATCH
 from onceward.settings import refusal
 from onceward_infra import names
 from onceward_infra.api import JobApi
@@ -83,7 +84,10 @@ class JobConstruct(Construct):
         self.worker.add_event_source_mapping(
             "Source",
             event_source_arn=self.queue.queue_arn,
-            batch_size=settings.batch_size,
+            batch_size=settings.messages_at_once,
+            max_batching_window=(
+                Duration.seconds(1) if settings.messages_at_once > PROMPT_BATCH else None
+            ),
             max_concurrency=settings.max_concurrency,
             report_batch_item_failures=True,
         )

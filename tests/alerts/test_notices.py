@@ -9,6 +9,7 @@ from onceward.errors import OncewardError
 from onceward.ledger import actions
 from onceward.ledger.items import item_id
 from tests.support.alerts import Alerts
+from tests.support.faults import LEDGER_WRITE
 from tests.support.metrics import emitted
 from tests.support.world import CASE
 from tests.worker.test_once_only import by_hand
@@ -108,7 +109,7 @@ def test_clearing_a_notice_undoes_nothing_that_a_person_did(world):
     alerts = Alerts(world)
     spoil(world, "case", "garbage")
     cancel = world.faults.before(
-        "dynamodb.PutItem", lambda: by_hand(world, actions.cancel, "case"), matching="case#dead"
+        LEDGER_WRITE, lambda: by_hand(world, actions.cancel, "case"), matching="case#dead"
     )
 
     alerts.notify()

@@ -10,6 +10,7 @@ from onceward_infra.monitoring.alarm_kinds import KINDS
 from tests.alerts.test_slack import envelope
 from tests.ops.test_receivers import InvoiceJob, add_invoices
 from tests.support.alerts import Alerts
+from tests.support.faults import LEDGER_WRITE
 from tests.support.metrics import emitted
 
 
@@ -145,4 +146,4 @@ def test_the_sweep_stores_what_it_found_only_when_that_changes(world):
 
     assert world.items() == before
     assert [item for item in before if "survey#case" in str(item)]
-    assert not [call for call in world.faults.calls if "PutItem" in str(call)]
+    assert not [call for call in world.faults.calls if call in LEDGER_WRITE]

@@ -5,6 +5,7 @@ Each call goes to `Trial.call`, with what would happen under each fault that is 
 
 import json
 import re
+import socket
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
@@ -20,6 +21,8 @@ from urllib3.connection import HTTPConnection
 from urllib3.connectionpool import HTTPConnectionPool
 from urllib3.exceptions import NewConnectionError
 
+from onceward.core.connections import Exchange
+from onceward.ledger.groups import Writer
 from tests.chaos.plans import Fault
 
 _NOWAIT_FAILED = 3572
@@ -50,6 +53,11 @@ class Aws(Boundary):
         self._http = URLLib3Session(socket_options=HTTPConnection.default_socket_options)
         self._rig.callback(self._http.close)
         self._rig.session.events.register("before-send", self._intercept)
+        self._wrap(Writer, "swap", self._note_author)
+
+    def _note_author(self, _writer, swap, item, _revision):
+        self._rig.trial.witness.authors[item["revision"]["S"]] = self._rig.clock.thread
+        return swap()
 
     def _intercept(self, request, event_name, **_):
         clock, trial = self._rig.clock, self._rig.trial
@@ -85,7 +93,26 @@ class Aws(Boundary):
         if operation in {"PutObject", "CompleteMultipartUpload"}:
             conflict = "<Error><Code>ConditionalRequestConflict</Code></Error>"
             faults[Fault.REFUSE] = partial(_response, request, 409, conflict)
+        if operation == "BatchExecuteStatement":
+            faults[Fault.REFUSE] = partial(self._fail_one, request, applied=False)
+            faults[Fault.APPLY_ONE_AND_FAIL] = partial(self._fail_one, request, applied=True)
+            operation = "PutItems"  # So that a plan's "PutItem" means every write of a job.
         return trial.call(f"{service}.{operation}", send, faults)
+
+    def _fail_one(self, request, *, applied):
+        """One statement fails inside a 200."""
+        statements = json.loads(request.body)["Statements"]
+        unlucky, answers = self._rig.trial.rng.randrange(len(statements)), []
+        if not applied:
+            del statements[unlucky]
+        if statements:
+            request.body = json.dumps({"Statements": statements}).encode()
+            request.headers["Content-Length"] = str(len(request.body))
+            response = self._send(request, "dynamodb", "BatchExecuteStatement")
+            answers = json.loads(response.content)["Responses"]
+        code = "InternalServerError" if applied else "ThrottlingError"
+        answers[unlucky : unlucky + applied] = [{"Error": {"Code": code}}]
+        return _response(request, 200, json.dumps({"Responses": answers}))
 
     def _send(self, request, service, operation, *, refuse_one=False):
         trial = self._rig.trial
@@ -95,7 +122,7 @@ class Aws(Boundary):
             return _response(request, 200, json.dumps(answer))
         response = self._http.send(request)
         if response.status_code == 200:
-            trial.witness.saw_aws(operation, request.body)
+            trial.witness.saw_aws(operation, request.body, response)
         return response
 
 
@@ -109,7 +136,9 @@ class Http(Boundary):
             return target.port == self._rig.standins.port
 
         self._wrap(HTTPConnection, "_new_conn", self._connect, ours)
-        self._wrap(HTTPConnectionPool, "_make_request", self._request, ours)
+        self._wrap(HTTPConnectionPool, "_make_request", self._pooled_request, ours)
+        self._wrap(Exchange, "send", self._exchange)
+        self._wrap(Exchange, "_is_still_open", self._reuse)
 
     def _connect(self, connection, send):
         def connect():
@@ -120,10 +149,26 @@ class Http(Boundary):
 
         return self._rig.trial.call("http.connect", connect, {Fault.FAIL: fail})
 
-    def _request(self, _pool, send, connection, method, url):
-        trial, standins = self._rig.trial, self._rig.standins
+    def _reuse(self, exchange, send):
+        """To a plan this is a connection too, and its failure is that the server has closed it."""
+
+        def closed():
+            exchange._connection.sock.shutdown(socket.SHUT_RDWR)
+            return send()
+
+        return self._rig.trial.call("http.connect again", send, {Fault.FAIL: closed})
+
+    def _exchange(self, exchange, send):
+        url = exchange._unsent.split()[not exchange._reused].decode()
+        return self._request(send, exchange._connection._method, url)
+
+    def _pooled_request(self, _pool, send, connection, method, url):
         if connection.sock is None:
             connection.connect()
+        return self._request(send, method, url)
+
+    def _request(self, send, method, url):
+        trial, standins = self._rig.trial, self._rig.standins
         if method == "OPTIONS":
             return trial.call("http.probe", send, {})
         name = url.split("/")[1]

@@ -8,6 +8,7 @@ from onceward.jobs.flush.settings import FlushSql
 from onceward.jobs.messages.settings import MessageSql
 from onceward.ledger import protocol
 from onceward.ledger.entry import State
+from onceward.ledger.store import Store
 from onceward.mysql import connection, session
 from tests.chaos.checker import Broken
 from tests.chaos.plans import Fault
@@ -46,6 +47,17 @@ def _swap_blindly(store, item, *_):
     store.client.put_item(TableName=store.name, Item=item)
 
 
+def _no_conditions():
+    def swap_all_blindly(store, swaps):
+        return [_swap_blindly(store, item) for item, _ in swaps]
+
+    return mock.patch.multiple(Store, swap=_swap_blindly, swap_many=swap_all_blindly)
+
+
+def _trust_the_status(store, swaps, swap_many=Store.swap_many):
+    return [None for _ in swap_many(store, swaps)]
+
+
 def _end_without_doubt(entry, state, reason, now, end=protocol.end):
     return end(replace(entry, doubts={}), state, reason, now)
 
@@ -80,18 +92,25 @@ GUARDS = {
         Fault.LOSE_REPLY,
     ),
     "the conditional ledger write": Guard(
-        _patch("ledger.store.Store.swap", _swap_blindly),
+        _no_conditions,
         Broken.DUPLICATE,
         "plain/duplicated",
         _PUT,
         Fault.LOSE_REPLY,
     ),
+    "each statement's own result": Guard(
+        _patch("ledger.store.Store.swap_many", _trust_the_status),
+        Broken.DUPLICATE,
+        "plain/duplicated",
+        _PUT,
+        Fault.REFUSE,
+    ),
     "the owner check": Guard(
         _patch("ledger.protocol.owns", lambda entry, _: entry.state is State.RUNNING),
         Broken.DUPLICATE,
         "plain/duplicated",
-        _PUT,
-        Fault.LOSE_REPLY,
+        _POST,
+        Fault.STALL_AFTER,
     ),
     "the unknown state": Guard(
         _patch("ledger.protocol._may_repeat", lambda *_: True),

@@ -13,7 +13,9 @@ class Fault(StrEnum):
     LOSE_REPLY = "lose_reply"
     # It is applied, and the caller gets an error in the end: a 502, or the SDK's last try.
     APPLY_AND_FAIL = "apply_and_fail"
-    # A 503 from a receiver, a 409 from S3, or one failed entry in a batch for SQS.
+    # In a grouped ledger write, one statement is applied and yet reported as failed.
+    APPLY_ONE_AND_FAIL = "apply_one_and_fail"
+    # A 503 from a receiver, a 409 from S3, or one failed entry in a batch for SQS or DynamoDB.
     REFUSE = "refuse"
     # A 400 from a receiver.
     REJECT = "reject"

@@ -9,10 +9,12 @@ from unittest import mock
 
 import time_machine
 from botocore.retries.quota import RetryQuota
+from urllib3.util import wait_for_read
 
+from onceward.core import connections
 from tests.chaos.application import NoteJob
 from tests.chaos.boundaries import Aws, Http, MySql
-from tests.chaos.simulation import Lock, Pool, Simulation, wait
+from tests.chaos.simulation import Event, Lock, Pool, Simulation, wait
 from tests.support.resources import LocalSession
 from tests.support.world import World
 
@@ -49,9 +51,7 @@ class Rig(World):
             boundary(self).install()
 
         pool, lock = partial(Pool, self.clock), partial(Lock, self.clock)
-        locks = SimpleNamespace(Lock=lock, RLock=lock)
-        # The stand-ins answer at once or drop the connection, so no real timer has to cut one.
-        timer = SimpleNamespace(start=lambda: None, cancel=lambda: None)
+        locks = SimpleNamespace(Lock=lock, RLock=lock, Event=partial(Event, self.clock))
         replacements = {
             "onceward.batches._POOL": SimpleNamespace(submit=lambda *a: pool().submit(*a)),
             "onceward.queue.ThreadPoolExecutor": pool,
@@ -61,7 +61,9 @@ class Rig(World):
             "onceward.worker.turns.threading": locks,
             "onceward.core.runtime.threading": locks,
             "onceward.mysql.database.threading": locks,
-            "onceward.core.http.threading": SimpleNamespace(Timer=lambda *_: timer),
+            "onceward.ledger.groups.threading": locks,
+            # The stand-ins close a connection only where a fault says so, and then at once.
+            "onceward.core.connections.wait_for_read": lambda sock, _: wait_for_read(sock, 0),
             "botocore.endpoint.time": SimpleNamespace(sleep=self.clock.sleep),
             # Each simulated instance would add to the User-Agent of the one shared client.
             "aws_lambda_powertools.shared.user_agent.register_feature_to_client": lambda **_: None,
@@ -80,6 +82,8 @@ class Rig(World):
     def reset(self, item_ids, object_keys):
         self.settings = copy.deepcopy(self._defaults)
         self.standins.reset()
+        connections.POOL.close()
+        connections._server.cache_clear()
         self.logs.clear()
         self.sql(";".join(f"DELETE FROM {table}" for table in _TABLES))
         name, item_ids = self.resources.name, sorted(item_ids)

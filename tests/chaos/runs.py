@@ -96,7 +96,7 @@ def single_faults(unfaulted):
     last_writes = {
         call.split(".")[0]: position
         for position, (call, _) in enumerate(unfaulted.calls, start=1)
-        if call.endswith(("PutItem", "PutObject", "UPDATE", "POST", "SendMessageBatch"))
+        if call.endswith(("PutItem", "PutItems", "PutObject", "UPDATE", "POST", "SendMessageBatch"))
     }
     outages = [(f"{unfaulted.seed}/{at}/outage", service) for service, at in last_writes.items()]
     return outages + [

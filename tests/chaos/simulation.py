@@ -126,6 +126,32 @@ class Lock:
             self._simulation.resume(self._waiting.pop(0))
 
 
+class Event:
+    """`threading.Event` for simulated threads."""
+
+    def __init__(self, simulation):
+        self._simulation = simulation
+        self._is_set = False
+        self._waiting = []
+
+    def set(self):
+        self._is_set = True
+        self._wake()
+
+    def wait(self, timeout=None):
+        if self._is_set:
+            return
+        thread = self._simulation.thread
+        self._waiting.append(thread)
+        if timeout is not None:
+            self._simulation.spawn(thread.process, self._wake, timeout)
+        self._simulation.suspend()
+
+    def _wake(self):
+        while self._waiting:
+            self._simulation.resume(self._waiting.pop(0))
+
+
 class Future(futures.Future):
     def __init__(self, simulation):
         super().__init__()

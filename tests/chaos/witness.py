@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from onceward.ledger import items
 from onceward.ledger.entry import State
 from tests.chaos.boundaries import in_transaction
+from tests.support.writes import written_items
 
 LONGEST_LOCK_WAIT = 3
 
@@ -28,6 +29,8 @@ class Witness:
         # Key -> each entry that DynamoDB stored for it, with the time.
         self.writes = defaultdict(list)
         self.open_claims = {}
+        # Revision -> the thread that wanted it. Another thread may make a group's call.
+        self.authors = {}
         self.ambiguous = set()
         self.rejected = set()
         self.harm = []
@@ -64,7 +67,7 @@ class Witness:
         if sql.startswith("UPDATE records"):
             self._application.observe_rows()
 
-    def saw_aws(self, operation, body):
+    def saw_aws(self, operation, body, response):
         if operation in {"PutObject", "CompleteMultipartUpload"}:
             self._application.observe_files()
         elif operation in {"PutItem", "UpdateItem"}:
@@ -73,6 +76,12 @@ class Witness:
             self.item_ids.add(item["id"]["S"])
             if "entry" in item:
                 self._saw_write(items.decode(item))
+        elif operation == "BatchExecuteStatement":
+            answers = json.loads(response.content)["Responses"]
+            for item, answer in zip(written_items(body), answers, strict=True):
+                if "Error" not in answer:
+                    self.item_ids.add(item["id"]["S"])
+                    self._saw_write(items.decode(item))
 
     def saw_sqs(self, operation, *, applied):
         claim = self.open_claims.get(self._clock.thread)
@@ -86,7 +95,8 @@ class Witness:
             (self.rejected if status == 400 else self.ambiguous).add(claim.key)
 
     def _saw_write(self, entry):
-        thread, writes = self._clock.thread, self.writes[entry.key]
+        thread = self.authors.get(entry.revision, self._clock.thread)
+        writes = self.writes[entry.key]
         claim = self.open_claims.get(thread)
         if entry.state is State.RUNNING and (not writes or writes[-1][1].token != entry.token):
             self.open_claims[thread] = Claim(entry.key, entry.token, thread.process)

@@ -4,6 +4,7 @@ import json
 
 from onceward.ledger.entry import State
 from onceward_ops.operations import erasure
+from tests.support.faults import LEDGER_WRITE
 from tests.support.world import CASE
 
 JO = "jo@example.com"
@@ -86,7 +87,7 @@ def test_a_business_id_takes_its_invalid_bodies_and_no_others(world, operator, o
 
 
 def test_a_message_that_is_being_sent_is_left_and_named(world, operator, onceward):
-    world.faults.crash("dynamodb.PutItem", applied=True, matching="message#running")
+    world.faults.crash(LEDGER_WRITE, applied=True, matching="message#running")
     row = operator.message(recipient=JO)
     ran = onceward("erase", "--recipient", JO, "--yes")
     assert (ran.code, "is running" in ran.out) == (3, True)
@@ -135,7 +136,7 @@ def test_erasing_takes_one_request_for_each_job(world, operator):
 
 
 def test_jobs_that_moved_on_while_the_person_was_asked_are_erased_as_they_are(world, operator):
-    world.faults.crash("dynamodb.PutItem", applied=True, matching="message#running")
+    world.faults.crash(LEDGER_WRITE, applied=True, matching="message#running")
     operator.message(recipient=JO)
     world.add_message(30, recipient=JO)
     client = operator.client

@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from botocore.exceptions import EndpointConnectionError, ReadTimeoutError
 from botocore.httpsession import URLLib3Session
 
+from tests.support.writes import written_items
+
+# A job is written by itself or, by a worker's wave, in a group.
+LEDGER_WRITE = ("dynamodb.PutItem", "dynamodb.BatchExecuteStatement")
+
 
 class Crash(BaseException):
     """The Lambda process died here."""
@@ -26,6 +31,8 @@ class Faults:
 
     def __init__(self):
         self.calls = []
+        # DynamoDB's writes of any kind, with one for each statement of a group.
+        self.writes = 0
         self._rules = []
         self._lock = threading.Lock()
         self._http = URLLib3Session()
@@ -83,6 +90,8 @@ class Faults:
         body = request.body if isinstance(request.body, bytes) else b""
         with self._lock:
             self.calls.append(operation)
+            self.writes += len(written_items(body)) if operation in LEDGER_WRITE else 0
+            self.writes += operation == "dynamodb.UpdateItem"
             rule = next((r for r in self._rules if _fires(r, operation, body)), None)
         return rule and rule.effect(request, lambda: self._http.send(request))
 

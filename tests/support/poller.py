@@ -7,6 +7,8 @@ times follow the test's clock instead of the emulator's.
 import json
 from dataclasses import dataclass
 
+from onceward.batches import chunks
+
 TIMES = "test-times"
 _FOREVER = 43_200
 
@@ -90,7 +92,7 @@ class Poller:
         """The next batch. A message that has used up its receives moves to the DLQ instead."""
         now, batch = self._clock.now(), []
         for held in self.collect(job):
-            if held.visible_at > now or len(batch) == limits.batch_size:
+            if held.visible_at > now or len(batch) == limits.messages_at_once:
                 continue
             if held.receives >= limits.max_receives:
                 attributes = held.message["MessageAttributes"]
@@ -105,12 +107,12 @@ class Poller:
     def delete(self, batch):
         gone = {id(held) for held in batch}
         self.held = [held for held in self.held if id(held) not in gone]
-        if batch:
+        for ten in chunks(batch, 10):
             self._sqs.delete_message_batch(
                 QueueUrl=self.url(batch[0].job),
                 Entries=[
                     {"Id": str(n), "ReceiptHandle": held.message["ReceiptHandle"]}
-                    for n, held in enumerate(batch)
+                    for n, held in enumerate(ten)
                 ],
             )
 

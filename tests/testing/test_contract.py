@@ -62,6 +62,19 @@ def test_a_swap_that_is_repeated_counts_as_done(store):
     assert [store.get("a"), store.get("b")] == [item("a"), item("b")]
 
 
+def test_each_swap_of_a_group_has_its_own_condition_and_leaves_what_a_swap_would(store):
+    store.swap(item("a", "1", subject="s", created_at=1), None)
+    store.swap(item("b", "1"), None)
+    wanted = [(item("a", "2", line="l", rank=2), "1"), (item("b", "2"), "0"), (item("c"), None)]
+
+    assert store.swap_many(wanted) == [None, "ConditionalCheckFailed", None]
+    assert store.swap_many([(item("b", "3"), None), (item("d"), "1")]) == [
+        "DuplicateItem",
+        "ConditionalCheckFailed",
+    ]
+    assert [store.get(name) for name in "abcd"] == [wanted[0][0], item("b", "1"), item("c"), None]
+
+
 def test_puts_and_deletes_happen_with_the_swap_or_not_at_all(store):
     store.swap(item("a", "1"), None, puts=[item("old")])
     with pytest.raises(LostSwapError):

@@ -9,6 +9,7 @@ from onceward.errors import RefusedError
 from onceward.ledger import actions
 from onceward.ledger.entry import State
 from onceward.ledger.store import new_token
+from tests.support.faults import LEDGER_WRITE
 from tests.support.world import context
 
 CLAIM = {"matching": "message#running"}
@@ -33,7 +34,7 @@ def test_a_message_that_goes_well_costs_two_writes(world):
 
     assert world.sent() == [row]
     assert world.status(row) == "COMPLETED"
-    assert [call for call in world.faults.calls if "Put" in call] == ["dynamodb.PutItem"] * 2
+    assert sum(call in LEDGER_WRITE for call in world.faults.calls) == 2
     entry = world.entry("message")
     assert (entry.state, entry.attempts, entry.receipt) == (State.DONE, 1, "sent-1")
 
@@ -52,7 +53,7 @@ def test_a_receiver_that_never_answers_gets_nothing_twice(world):
 
 
 def test_a_worker_that_dies_after_the_send_leaves_it_unknown(world):
-    world.faults.crash("dynamodb.PutItem", applied=False, **DONE)
+    world.faults.crash(LEDGER_WRITE, applied=False, **DONE)
     row = world.send_message()
     world.run("message", 60 + 120)
     assert world.states("message") == [State.UNKNOWN]
@@ -63,7 +64,7 @@ def test_a_worker_that_dies_after_the_send_leaves_it_unknown(world):
 
 def test_a_worker_that_dies_after_the_send_is_repeated_under_a_live_key(world):
     deduplicate_for(world, 3600)
-    world.faults.crash("dynamodb.PutItem", applied=False, **DONE)
+    world.faults.crash(LEDGER_WRITE, applied=False, **DONE)
     row = world.send_message()
     world.run("message", 180)
 
@@ -85,7 +86,7 @@ def test_a_worker_knows_its_own_write_when_the_sdk_repeats_it(world, write, crow
         world.work("message", instance=world.instance("message"))
 
     rule = world.faults.lose_reply(
-        "dynamodb.PutItem", meanwhile=duplicate if crowded else lambda: None, **write
+        LEDGER_WRITE, meanwhile=duplicate if crowded else lambda: None, **write
     )
     world.drain("message")
 
@@ -150,7 +151,7 @@ def test_a_repeated_operators_retry_doesnt_undo_a_cancel(world):
     world.drain("message")
 
     cancel = partial(by_hand, world, actions.cancel)
-    world.faults.lose_reply("dynamodb.PutItem", meanwhile=cancel)
+    world.faults.lose_reply(LEDGER_WRITE, meanwhile=cancel)
     by_hand(world, actions.retry)
     world.run("message", 120)
 
@@ -199,7 +200,7 @@ def test_waking_a_job_keeps_its_due_mark(world):
 
 @pytest.mark.parametrize("outage", [30, 20 * 3600])
 def test_an_outcome_outlives_a_ledger_outage(world, outage):
-    world.faults.after("dynamodb.PutItem", lambda: world.faults.down("dynamodb"), **CLAIM)
+    world.faults.after(LEDGER_WRITE, lambda: world.faults.down("dynamodb"), **CLAIM)
     row = world.send_message()
     world.run("message", outage, every=3600)
     world.faults.heal()
@@ -210,9 +211,7 @@ def test_an_outcome_outlives_a_ledger_outage(world, outage):
 
 
 def test_a_claim_whose_reply_never_came_isnt_left_in_doubt(world):
-    world.faults.lose_reply(
-        "dynamodb.PutItem", meanwhile=lambda: world.faults.down("dynamodb"), **CLAIM
-    )
+    world.faults.lose_reply(LEDGER_WRITE, meanwhile=lambda: world.faults.down("dynamodb"), **CLAIM)
     row = world.send_message()
     world.run("message", 600)
     assert world.sent() == []
@@ -223,7 +222,7 @@ def test_a_claim_whose_reply_never_came_isnt_left_in_doubt(world):
 
 
 def test_messages_dont_multiply_while_the_ledger_refuses_writes(world):
-    world.faults.down("dynamodb.PutItem")
+    world.faults.down(LEDGER_WRITE)
     row = world.send_message()
     world.run("message", 600)
     assert len(world.poller.collect("message")) + world.poller.dead_letters("message") <= 10
@@ -243,7 +242,7 @@ def test_the_lease_is_checked_just_before_the_send(world):
         world.tick("message", "sweep")
         world.work("message", instance=other)
 
-    world.faults.after("dynamodb.PutItem", freeze_while_a_person_resends, **CLAIM)
+    world.faults.after(LEDGER_WRITE, freeze_while_a_person_resends, **CLAIM)
     row = world.send_message()
     world.run("message", 60)
 
@@ -257,7 +256,7 @@ def test_a_late_report_settles_an_unknown_job(world):
         world.work("message", instance=world.instance("message"))
         assert world.states("message") == [State.UNKNOWN]
 
-    world.faults.before("dynamodb.PutItem", freeze, **DONE)
+    world.faults.before(LEDGER_WRITE, freeze, **DONE)
     row = world.send_message()
     world.run("message", 1)
 

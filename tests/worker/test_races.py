@@ -8,7 +8,7 @@ from onceward.jobs.messages.table import MessageTable
 from onceward.ledger import actions
 from onceward.ledger.entry import State
 from onceward.mysql.database import DatabaseError
-from tests.support.faults import Crash
+from tests.support.faults import LEDGER_WRITE, Crash
 from tests.support.world import CASE
 from tests.worker.test_once_only import CLAIM, DONE, by_hand
 
@@ -27,9 +27,9 @@ def test_an_outcome_outlives_a_blip_of_both_the_ledger_and_the_queue(world, clai
         world.faults.down("sqs", times=1000)
 
     if claim == "confirmed":
-        world.faults.after("dynamodb.PutItem", blip, **CLAIM)
+        world.faults.after(LEDGER_WRITE, blip, **CLAIM)
     else:
-        world.faults.lose_reply("dynamodb.PutItem", meanwhile=blip)
+        world.faults.lose_reply(LEDGER_WRITE, meanwhile=blip)
     row = world.send_message()
     world.work("message")
     world.faults.heal()
@@ -39,7 +39,7 @@ def test_an_outcome_outlives_a_blip_of_both_the_ledger_and_the_queue(world, clai
 
 
 def test_an_outcome_that_the_reprocessor_records_reaches_the_row(world):
-    world.faults.down("dynamodb.PutItem", times=3, **DONE)
+    world.faults.down(LEDGER_WRITE, times=3, **DONE)
     row = world.send_message()
     world.work("message")
     (report,) = world.poller.collect("message")
@@ -56,10 +56,10 @@ def test_a_late_report_reaches_the_row_though_its_worker_dies_next(world):
     def freeze_then_write_and_die(_request, send):
         take_over(world)
         world.poller.delete(world.poller.collect("message"))
-        world.faults.crash("dynamodb.PutItem", applied=True, **DONE)
+        world.faults.crash(LEDGER_WRITE, applied=True, skip=1, **DONE)
         return send()
 
-    world.faults.on("dynamodb.PutItem", freeze_then_write_and_die, **DONE)
+    world.faults.on(LEDGER_WRITE, freeze_then_write_and_die, **DONE)
     row = world.send_message()
     world.work("message")
     assert (world.states("message"), world.status(row)) == ([State.DONE], "UNKNOWN")
@@ -72,9 +72,9 @@ def test_a_late_report_on_an_erased_job_leaves_no_due_mark(world):
     def freeze():
         take_over(world)
         by_hand(world, actions.erase)
-        world.faults.crash("dynamodb.PutItem", applied=True, **DONE)
+        world.faults.crash(LEDGER_WRITE, applied=True, skip=1, **DONE)
 
-    world.faults.before("dynamodb.PutItem", freeze, **DONE)
+    world.faults.before(LEDGER_WRITE, freeze, **DONE)
     world.send_message()
     world.run("message", 600)
 

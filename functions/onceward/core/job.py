@@ -3,13 +3,14 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, get_args
 from urllib.parse import urlencode
 
 from onceward.clock import Clock
+from onceward.copies import replace
 from onceward.core import effects
 from onceward.core.hours import SendingHours
 from onceward.core.outcomes import (
@@ -29,7 +30,8 @@ from onceward.errors import InvalidBodyError, OncewardError
 from onceward.gate import switch
 from onceward.gate.gates import Gates
 from onceward.ledger.entry import TAG, Change, Entry
-from onceward.ledger.ledger import Ledger
+from onceward.ledger.groups import Writer
+from onceward.ledger.ledger import Ledger, Step
 from onceward.queue import Queue, wake_up
 from onceward.telemetry.log import about
 
@@ -368,9 +370,9 @@ class Job(ABC, Generic[P]):
     def queue(self) -> Queue:
         return self.runtime.queue(self.name)
 
-    def update(self, seen: Entry | None, step: Callable[[Entry | None], Entry | None]) -> Change:
+    def update(self, seen: Entry | None, step: Step, writer: Writer | None = None) -> Change:
         """Change a job in the ledger, and log what happened to it."""
-        change = self.ledger.update(seen, step)
+        change = self.ledger.update(seen, step, writer)
         self.log.record(change)
         return change
 

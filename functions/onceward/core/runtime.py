@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 import boto3
-from aws_lambda_powertools import Logger
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
@@ -20,12 +19,14 @@ from botocore.exceptions import BotoCoreError, ClientError
 from onceward.clock import Clock
 from onceward.core import effects
 from onceward.core.marks import Marks
+from onceward.core.settings import MOST_IN_FLIGHT
 from onceward.core.values import SharedValues
 from onceward.errors import NotReadyError
 from onceward.ledger.store import Store
 from onceward.queue import Queue
 from onceward.telemetry.log import EventLog
 from onceward.telemetry.metrics import Metrics
+from onceward.telemetry.output import shared_logger
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ _ONE_TRY = Config(
     connect_timeout=1,
     read_timeout=3,
     retries={"mode": "standard", "total_max_attempts": 1},
-    max_pool_connections=32,
+    max_pool_connections=MOST_IN_FLIGHT,
 )
 # For the calls that are safe to repeat.
 RETRYING = Config(retries={"mode": "standard", "total_max_attempts": 3})
@@ -57,7 +58,7 @@ class Runtime:
         self.session = session
         self.clock = clock
         self.metrics = Metrics(settings["stage"])
-        self._logger = Logger(service="onceward")
+        self._logger = shared_logger()
         self.log = EventLog(self._logger, self.metrics, clock)
         self._variables = variables
         self._own_calls = own_calls
@@ -97,7 +98,9 @@ class Runtime:
 
     @cached_property
     def store(self) -> Store:
-        client = self.client("dynamodb", config=self._own_calls)
+        # Checking a request's shape costs as much as sending it, and DynamoDB checks it anyway.
+        config = self._own_calls.merge(Config(parameter_validation=False))
+        client = self.client("dynamodb", config=config)
         return Store(client, self.variable("ONCEWARD_LEDGER_TABLE"), self.clock)
 
     @cached_property

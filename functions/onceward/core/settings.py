@@ -13,6 +13,10 @@ WIND_DOWN_SECONDS = 10
 SWEEP_COUNTS_ROWS = 1000
 # An invocation needs this much beyond a receiver's timeout: to prepare, and then to wind down.
 ATTEMPT_OVERHEAD_SECONDS = 2 * WIND_DOWN_SECONDS
+# By default, a receiver's failure can put no more jobs in doubt than this, over all workers.
+MOST_IN_FLIGHT = 100
+# For a batch of more queue messages than this, Lambda waits a second.
+PROMPT_BATCH = 10
 # The last is its name inside SAM's container.
 _THIS_COMPUTER = frozenset({"127.0.0.1", "localhost", "::1", "host.docker.internal"})
 
@@ -72,7 +76,8 @@ class JobSettings(Section):
     memory_mb: int = Field(default=512, ge=128, le=10_240)
     # Lambda instances at once. Each holds at most one MySQL connection.
     max_concurrency: int = Field(default=10, ge=2, le=1000)
-    batch_size: int = Field(default=10, ge=1, le=10)
+    # Jobs that one worker runs at once. Unset, its share of 100, and at least 10.
+    batch_size: int | None = Field(default=None, ge=1, le=MOST_IN_FLIGHT)
     max_receives: int = Field(default=3, ge=1, le=1000)
     # A job that has failed for this long is dead. Below a day, an outage needs a person.
     give_up_after_seconds: int = Field(default=3 * DAY, ge=1, le=13 * DAY)
@@ -85,6 +90,21 @@ class JobSettings(Section):
     breaker_recovery_seconds: int = Field(default=30, ge=1)
     # For a job that takes callbacks. Lambda answers 429 above this, and that evidence may be lost.
     max_callbacks_per_second: int = Field(default=100, ge=10, le=10_000)
+
+    @property
+    def jobs_at_once(self) -> int:
+        """The most attempts that one worker has under way to one receiver."""
+        return self.batch_size or max(MOST_IN_FLIGHT // self.max_concurrency, PROMPT_BATCH)
+
+    @property
+    def messages_at_once(self) -> int:
+        """The most queue messages that Lambda hands to one worker."""
+        return self.batch_size or PROMPT_BATCH
+
+    @property
+    def pack_size(self) -> int:
+        """How many triggers a queue message must carry, for a full batch to keep a worker busy."""
+        return self.jobs_at_once // self.messages_at_once
 
     def require_time_for(self, name: str, seconds: float) -> None:
         """Refuse a receiver's timeout that no invocation would have the time to wait for."""

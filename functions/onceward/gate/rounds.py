@@ -60,7 +60,7 @@ class Round(NamedTuple):
 
 def room(state: GateState, drainer: Drainer, settings: JobSettings, now: float) -> Room:
     # As many as the workers get through in a second, if the receiver answers in a fifth of one.
-    most = min(5 * settings.max_concurrency * settings.batch_size, _MOST_IN_A_ROUND)
+    most = min(5 * settings.max_concurrency * settings.jobs_at_once, _MOST_IN_A_ROUND)
     if state.paused_by:
         return Room(0, 0, most)
     if state.opens_at > now:  # Only a job knows the hours, and a deploy may have changed them.
@@ -70,7 +70,7 @@ def room(state: GateState, drainer: Drainer, settings: JobSettings, now: float) 
     rate = rules.rate(state, now)
     turns = math.ceil(free_seconds * rate) * drainer.boost if rate else most * (free_seconds > 0)
     if seats := sum(until > now for until in state.seats.values()):
-        turns = min(turns, (settings.max_concurrency // 2 - seats) * settings.batch_size)
+        turns = min(turns, (settings.max_concurrency // 2 - seats) * settings.jobs_at_once)
     turns = max(min(turns, most), 0)
 
     trouble = state.trouble

@@ -1,9 +1,11 @@
 """A job's record in the ledger. The field names and defaults here are a stored format."""
 
 import base64
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Self, get_args
+
+from onceward.copies import replace
 
 # The newest format that this release reads.
 FORMAT = 2

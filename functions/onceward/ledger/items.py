@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from onceward.errors import NewerFormatError
 from onceward.ledger import table
-from onceward.ledger.entry import FINISHED, FORMAT, Entry
+from onceward.ledger.entry import FINISHED, FORMAT, Entry, State
 
 Item = dict[str, Any]
 
@@ -57,6 +57,8 @@ def expiry(entry: Entry, retention: float) -> int | None:
 def encode(entry: Entry, retention: float) -> Item:
     shard = zlib.crc32(entry.key.encode()) % table.SHARDS
     kind, due_at = ("look", entry.look_at) if entry.wake_at is None else ("wake", entry.wake_at)
+    if entry.state is State.RUNNING:
+        due_at = None  # The sweep finds it by its state, which saves a job two write units.
     return attributes(
         {
             table.KEY: item_id(entry.job, entry.key),

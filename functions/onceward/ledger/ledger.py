@@ -3,13 +3,14 @@
 import hashlib
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
+from onceward.copies import replace
 from onceward.errors import NewerFormatError, OncewardError
 from onceward.ledger import items, table
 from onceward.ledger.entry import Change, Entry, State
+from onceward.ledger.groups import Writer
 from onceward.ledger.store import LostSwapError, Store, new_token
 from onceward.telemetry.log import EventLog
 
@@ -18,6 +19,8 @@ from onceward.telemetry.log import EventLog
 _PART_LENGTH = 30_000
 _END_OF_TIME = 1e11
 _LAST_RANK = 10**36
+
+Step = Callable[[Entry | None], Entry | None]
 
 
 def contact_hash(address: str) -> str:
@@ -44,7 +47,7 @@ class Ledger:
                 self._log.failure("newer_format", error)
         return [entry for pair in keys if (entry := found.get(pair))]
 
-    def update(self, seen: Entry | None, step: Callable[[Entry | None], Entry | None]) -> Change:
+    def update(self, seen: Entry | None, step: Step, writer: Writer | None = None) -> Change:
         """Store `step(seen)`, or if `seen` is out of date, `step` of what is really there.
 
         `seen` may be a guess of None, which saves a read when the job is new.
@@ -55,7 +58,7 @@ class Ledger:
                 break
             entry = replace(entry, revision=new_token())
             try:
-                self._write(entry, seen)
+                self._write(entry, seen, writer)
             except LostSwapError as lost:
                 seen = self._decode(lost.current)
             else:
@@ -127,10 +130,14 @@ class Ledger:
 
         return iter(heapq.merge(*map(one, partitions), reverse=newest))
 
-    def _write(self, entry: Entry, seen: Entry | None) -> None:
+    def _write(self, entry: Entry, seen: Entry | None, writer: Writer | None) -> None:
         """A long payload's parts change in a transaction with their item, and expire with it."""
         parts, old_parts = _parts(entry), _parts(seen) if seen else {}
         item = items.encode(_without_payload(entry) if parts else entry, self._retention)
+        revision = seen.revision if seen else None
+        if not (parts or old_parts):
+            (writer or self.store).swap(item, revision)
+            return
         if parts:
             item["parts"] = {"L": [{"S": name} for name in parts]}
         if parts and entry.original is not None:
@@ -142,7 +149,7 @@ class Ledger:
             for name, text in ({} if unchanged else parts).items()
         ]
         deletes = sorted(old_parts.keys() - parts.keys())
-        self.store.swap(item, seen.revision if seen else None, puts, deletes)
+        self.store.swap(item, revision, puts, deletes)
 
     def _decode(self, item: items.Item | None) -> Entry | None:
         if item is None:

@@ -17,9 +17,9 @@ out. A job with doubts is sent again only when `_may_repeat` allows, and ends `d
 
 import hashlib
 import math
-from dataclasses import replace
 from itertools import takewhile
 
+from onceward.copies import replace
 from onceward.core.outcomes import (
     Evidence,
     Finding,

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 # Each lost swap means that another writer won, so this is far above any real crowd.
 _MAX_TRIES = 40
 _BATCH_GET_LIMIT = 100
+# What BatchExecuteStatement takes in a call, and its codes for a condition that didn't hold.
+MOST_SWAPS = 25
+LOST_SWAP_CODES = frozenset({"ConditionalCheckFailed", "DuplicateItem"})
 
 
 class LostSwapError(Exception):
@@ -107,6 +110,32 @@ class Store:
         # The SDK repeats a write whose reply was lost, and then trips over its own work.
         if current is None or current["revision"] != item["revision"]:
             raise LostSwapError(current)
+
+    def swap_many(self, swaps: Sequence[tuple[Item, str | None]]) -> list[str | None]:
+        """`swap` for several jobs in one call. Returns DynamoDB's code for each that failed.
+
+        A write that failed may still have been applied.
+        """
+        statements: list[Any] = [self._statement(item, revision) for item, revision in swaps]
+        answer = self.client.batch_execute_statement(Statements=statements)
+        return [each["Error"]["Code"] if "Error" in each else None for each in answer["Responses"]]
+
+    def _statement(self, item: Item, revision: str | None) -> dict[str, Any]:
+        """PartiQL, because DynamoDB's other batch takes no conditions."""
+        if revision is None:
+            fields = ", ".join(f"'{name}': ?" for name in item)
+            text = f'INSERT INTO "{self.name}" VALUE {{{fields}}}'
+            return {"Statement": text, "Parameters": list(item.values())}
+        values = {name: value for name, value in item.items() if name != table.KEY}
+        clauses = [f'SET "{name}" = ?' for name in values]
+        clauses += [f'REMOVE "{name}"' for name in table.SPARSE if name not in item]
+        text = (
+            f'UPDATE "{self.name}" {" ".join(clauses)} WHERE "{table.KEY}" = ? AND "revision" = ?'
+        )
+        return {
+            "Statement": text,
+            "Parameters": [*values.values(), item[table.KEY], {"S": revision}],
+        }
 
     def tries(self, what: str) -> Iterator[bool]:
         """Yields whether it waited before this try."""

@@ -26,3 +26,6 @@ UNREPORTED = Index("unreported", "unreported", "since")
 # The jobs that wait at a gate. CloudFormation adds only one index to a table in each deploy.
 LINE = Index("line", "line", "rank")
 INDEXES = (DUE, BY_STATE, BY_SUBJECT, BY_CONTACT, UNREPORTED, LINE)
+# The attributes that a job's item has at some times and not at others.
+_INDEXED = dict.fromkeys(name for index in INDEXES for name in (index.partition, index.sort))
+SPARSE = (TTL, "parts", "original_from", *_INDEXED)

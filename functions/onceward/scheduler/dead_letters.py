@@ -11,10 +11,10 @@ from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.errors import NewerFormatError, OncewardError
 from onceward.ledger import backoff, protocol
 from onceward.ledger.entry import Entry, State
-from onceward.queue import LOOK_AHEAD, Received, wake_up
+from onceward.queue import LOOK_AHEAD, Received, unpacked, wake_up
 from onceward.telemetry.log import describe
 from onceward.telemetry.metrics import Metric
-from onceward.worker.reader import Arrival, MessageReader, first_trigger, readable_headers
+from onceward.worker.reader import Arrival, MessageReader, first_trigger
 
 # Longer than a run, so that a message that fails is met once a run and blocks no other.
 _HIDE_SECONDS = 58
@@ -26,7 +26,9 @@ def reprocess(job: Job[Any], deadline: float) -> None:
     left = 0
     while job.clock.now() < stop_at and (messages := dead_letters.receive(_HIDE_SECONDS)):
         job.runtime.metrics.add(Metric.DEAD_LETTERS, len(messages))
-        safe = _Batch(job, stop_at).settle(messages)
+        each_alone = unpacked(messages)
+        unsafe = {each.id for each in {*each_alone} - {*_Batch(job, stop_at).settle(each_alone)}}
+        safe = [message for message in messages if message.id not in unsafe]
         left += len(messages) - len(safe) + (dead_letters.delete(safe) if safe else 0)
     if left:
         raise OncewardError(f"{left} dead letters stay in the DLQ until the next run")
@@ -40,7 +42,7 @@ class _Batch:
 
     def settle(self, messages: list[Received]) -> list[Received]:
         """Returns the messages that may be deleted."""
-        triggers = [message for message in messages if readable_headers(message).key is None]
+        triggers = [message for message in messages if message.readable_headers().key is None]
         arrivals, failed = self._reader.take(triggers, starting=False, deadline=self._stop_at)
         known = {arrival.message: arrival for arrival in arrivals}
         errors = dict(failed)

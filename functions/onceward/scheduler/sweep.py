@@ -5,7 +5,9 @@ Waking writes nothing to the ledger. Only a worker's next write moves a due mark
 is lost is simply sent again.
 """
 
+import heapq
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +18,7 @@ from onceward.core.outcomes import Unseen
 from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.errors import LookUpLaterError
 from onceward.ledger import protocol
-from onceward.ledger.entry import Entry
+from onceward.ledger.entry import Entry, State
 from onceward.queue import LOOK_AHEAD, wake_up
 from onceward.telemetry.metrics import Metric
 from onceward.worker import line
@@ -39,9 +41,7 @@ def sweep(job: Job[Any], deadline: float) -> None:
 
 def _wake(job: Job[Any], stop_at: float) -> None:
     started = job.clock.now()
-    for number, chunk in enumerate(
-        chunks(job.ledger.due(job.name, "wake", started + LOOK_AHEAD), 200)
-    ):
+    for number, chunk in enumerate(chunks(_due(job, started + LOOK_AHEAD), 200)):
         now = job.clock.now()
         if number == 0:
             # What fell due during a pause has waited for a worker only since the resume.
@@ -50,6 +50,14 @@ def _wake(job: Job[Any], stop_at: float) -> None:
         elif now > stop_at or (number == 1 and job.queue.is_busy()):
             return
         job.queue.send(*(wake_up(key, at - now) for key, at in chunk))
+
+
+def _due(job: Job[Any], until: float) -> Iterator[tuple[str, float]]:
+    """Keys with their times, the oldest first. A running job is due when its lease must be over."""
+    ledger, lease = job.ledger, job.rules.lease_seconds
+    running = ledger.in_state(job.name, State.RUNNING, until=until - lease, newest=False)
+    lapsing = ((key, claimed_at + lease) for key, claimed_at in running)
+    return heapq.merge(ledger.due(job.name, "wake", until), lapsing, key=lambda pair: pair[1])
 
 
 def _look_up(job: Job[Any], stop_at: float) -> None:

@@ -1,12 +1,22 @@
 """CloudWatch metrics, written to the log in the embedded format. Their names are a contract."""
 
+import json
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import zip_longest
 
-from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+from aws_lambda_powertools.metrics import MetricUnit
+from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import (
+    AmazonCloudWatchEMFProvider,
+)
+
+from onceward.batches import chunks
 
 NAMESPACE = "onceward"
+# The format's limit on the metrics in a line, and on the values of each.
+_MOST_IN_A_LINE = 100
 
 
 class Metric(StrEnum):
@@ -75,11 +85,18 @@ class Metrics:
         self.write(values, **dimensions)
 
     def write(self, values: Sequence[tuple[str, float]], **dimensions: str) -> None:
-        batch = EphemeralMetrics(namespace=NAMESPACE)
-        batch.service = ""  # POWERTOOLS_SERVICE_NAME would add a dimension that no alarm has.
-        for name, text in {"stage": self.stage, **dimensions}.items():
-            batch.add_dimension(name, text)
+        by_name = defaultdict(list)
         for metric, value in values:
-            batch.add_metric(str(metric), _unit(metric), value)
-        if batch.metric_set:
-            batch.flush_metrics()
+            by_name[str(metric)].append(float(value))
+        provider = AmazonCloudWatchEMFProvider(namespace=NAMESPACE)
+        provider.service = ""  # POWERTOOLS_SERVICE_NAME would add a dimension that no alarm has.
+        # `add_metric` takes longer with each value that a metric already has, so it isn't used.
+        for names in chunks(by_name, _MOST_IN_A_LINE):
+            for parts in zip_longest(*(chunks(by_name[name], _MOST_IN_A_LINE) for name in names)):
+                metrics = {
+                    name: {"Unit": _unit(name).value, "Value": part}
+                    for name, part in zip(names, parts, strict=True)
+                    if part
+                }
+                line = provider.serialize_metric_set(metrics, {"stage": self.stage, **dimensions})
+                print(json.dumps(line, separators=(",", ":")))

@@ -202,7 +202,7 @@ class Harness:
             queue, handler = self._queue, self._handlers.work
             if self._evidence.next_visible_at <= self.clock.now():
                 queue, handler = self._evidence, EvidenceHandlers(self.job).take
-            if not (batch := queue.take(limits.batch_size, _VISIBILITY_TIMEOUTS * seconds)):
+            if not (batch := queue.take(limits.messages_at_once, _VISIBILITY_TIMEOUTS * seconds)):
                 return
             with self._invocation():
                 if finished := work(handler, batch, seconds):

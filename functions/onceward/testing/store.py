@@ -52,6 +52,16 @@ class MemoryStore(Store):
             elif stored != item["revision"]["S"]:  # A write that is repeated counts as done.
                 raise LostSwapError(current)
 
+    def swap_many(self, swaps: Sequence[tuple[Item, str | None]]) -> list[str | None]:
+        def one(item: Item, revision: str | None) -> str | None:
+            try:
+                self.swap(item, revision)
+            except LostSwapError:
+                return "ConditionalCheckFailed" if revision else "DuplicateItem"
+            return None
+
+        return [one(*each) for each in swaps]
+
     def query(
         self, index: table.Index, partition: str, low: float, high: float, **options: Any
     ) -> Iterator[Any]:

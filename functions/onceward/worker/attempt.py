@@ -1,9 +1,9 @@
 """One attempt, from top to bottom: validate, gate, claim, perform, settle."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, cast
 
+from onceward.copies import replace
 from onceward.core import effects
 from onceward.core.job import Attempt, Job, TooLateError
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Rejected, Report

@@ -7,17 +7,17 @@ ledger couldn't be told, or when there was no time to try.
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 from onceward.batches import concurrently
+from onceward.copies import replace
 from onceward.core.job import Job
 from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.task import MAX_HOPS, Hold
 from onceward.ledger import protocol
 from onceward.ledger.entry import NEEDS_A_PERSON, Entry, State
-from onceward.queue import LOOK_AHEAD, Received, wake_up
+from onceward.queue import LOOK_AHEAD, Received, unpacked, wake_up
 from onceward.telemetry.metrics import Metric
 from onceward.worker import line
 from onceward.worker.candidate import Candidate
@@ -40,7 +40,7 @@ class Worker:
 
     def run(self, records: Sequence[Mapping[str, Any]], deadline: float) -> list[str]:
         """Returns the ids of the messages that SQS must deliver again."""
-        messages = [Received.from_event(record) for record in records]
+        messages = unpacked(Received.from_event(record) for record in records)
         try:
             paused = self._switch.is_paused()
         except Exception as error:  # noqa: BLE001 - logged, and the batch comes back
@@ -150,7 +150,7 @@ class Worker:
             job.log.failure("handed_back", error, sqs_message_id=message.id, **fields)
             job.runtime.metrics.add(Metric.HANDED_BACK)
         # The visibility timeout is minutes, sized for a crash. A store's blip is over sooner.
-        messages = [message for message, _, _ in failed]
+        messages = {message.id: message for message, _, _ in failed}.values()
         for problem in concurrently(
             lambda message: job.queue.show_again(message, min(10 * message.receives**2, 600)),
             messages,

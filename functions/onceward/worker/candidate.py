@@ -1,12 +1,14 @@
 """One key's messages in a batch, and the job that they belong to."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from onceward.core.job import Job
 from onceward.core.task import Hold
 from onceward.ledger import protocol
 from onceward.ledger.entry import Entry
+from onceward.ledger.groups import Writer
 from onceward.worker.reader import Arrival, MessageReader
 
 
@@ -19,6 +21,8 @@ class Candidate:
         self.entry = self.before = next((each.entry for each in arrivals if each.entry), None)
         # Why its messages must go back to SQS.
         self.error: Exception | None = None
+        # While it is in a wave, its writes share calls with the wave's other jobs.
+        self.writer: Writer | None = None
         self._job = job
         self._reader = reader
         self._chosen = arrivals[0]
@@ -55,7 +59,7 @@ class Candidate:
                 return entry
             return step(entry, self._job.clock.now())
 
-        self.entry = self._job.update(self.entry, change).after
+        self.entry = self._job.update(self.entry, change, self.writer).after
 
     def hold(self, held: Hold) -> None:
         self.record(lambda entry, now: protocol.hold(entry, held, self._job.rules, now))
@@ -65,10 +69,14 @@ class Candidate:
         for arrival in self.arrivals:
             if entry and arrival.delivery.report:
                 entry = protocol.settle(entry, arrival.delivery.report, rules, now)
-        entry = self._reader.admit(entry, self.arrivals)
+        entry = self._reader.admit(entry, self.arrivals) if entry else self._as_new
         if entry is None or self._conflicts(entry):
             return entry
         return protocol.review(entry, self.task, rules, now)
+
+    @cached_property
+    def _as_new(self) -> Entry | None:
+        return self._reader.admit(None, self.arrivals)
 
     def _conflicts(self, entry: Entry) -> bool:
         return self._reader.conflict(entry, self._chosen) is not None

@@ -20,7 +20,6 @@ from onceward.gate.rounds import Drainer, Round
 from onceward.gate.rules import GateState
 from onceward.ledger.store import new_token
 from onceward.queue import Headers, Outgoing, Received
-from onceward.worker.reader import readable_headers
 
 # No job has this key, so a worker of an earlier release drops the message.
 _KEY = ""
@@ -38,7 +37,7 @@ def _message(drainer: Drainer, delay: float) -> Outgoing:
 
 
 def is_drainer(message: Received) -> bool:
-    return readable_headers(message).key == _KEY
+    return message.readable_headers().key == _KEY
 
 
 def open_line(job: Job[Any], receiver: str, gate: Gate, *, replacing: bool = False) -> None:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from onceward.batches import concurrently
+from onceward.batches import concurrently, guarded
+from onceward.copies import replace
 from onceward.core import payloads
 from onceward.core.job import Job
 from onceward.core.task import Again, Delivery, Invalid, Prepared, Skip, Task, Trigger
@@ -41,7 +42,11 @@ class MessageReader:
         """Returns the arrivals, and the messages that failed. The rest are dealt with."""
         failed: list[tuple[Received, Exception]] = []
         opened: list[tuple[Received, Delivery[Any], Entry | None]] = []
-        for message, result in zip(messages, concurrently(self._open, messages), strict=True):
+        # A wake-up reads the ledger, so it gets a thread. A trigger only has to be parsed.
+        wake_ups = [message for message in messages if message.readable_headers().key is not None]
+        woken = dict(zip(wake_ups, concurrently(self._open, wake_ups), strict=True))
+        for message in messages:
+            result = woken[message] if message in woken else guarded(self._open, message)
             if isinstance(result, Exception):
                 failed.append((message, result))
             elif result:
@@ -241,14 +246,6 @@ class MessageReader:
         )
 
 
-def readable_headers(message: Received) -> Headers:
-    """The message's headers, or blank ones if they are garbled. `take` refuses such a message."""
-    try:
-        return message.headers()
-    except InvalidBodyError:
-        return Headers()
-
-
 def first_trigger(message: Received) -> Trigger:
-    headers = readable_headers(message)
+    headers = message.readable_headers()
     return Trigger(headers.at or message.sent_at, headers.ref or message.id)

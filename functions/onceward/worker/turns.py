@@ -7,10 +7,10 @@ all goes well, so a receiver that has gone bad unnoticed puts few jobs in doubt.
 import threading
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from onceward.copies import replace
 from onceward.core.effects import Observation
 from onceward.core.job import Job
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Rejected, Report, Succeeded
@@ -105,7 +105,7 @@ class Turns:
         if "doubt" in kinds:
             self._window = 1
         else:
-            self._window = min(self._window + kinds.count("success"), self.job.limits.batch_size)
+            self._window = min(self._window + kinds.count("success"), self.job.limits.jobs_at_once)
         self.report()
         if any(ticket.turn.trial and not ticket.result for ticket in tickets):
             now = self.job.clock.now()

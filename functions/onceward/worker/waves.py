@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from onceward.gate import rules
 from onceward.gate.rules import GateState, Wait
 from onceward.ledger import protocol
 from onceward.ledger.entry import Entry
+from onceward.ledger.groups import WriteGroup, Writer
 from onceward.telemetry.metrics import Metric
 from onceward.worker import line
 from onceward.worker.attempt import attempt
@@ -68,7 +70,8 @@ class Waves:
                 line.open_line(job, turns.receiver, turns.gate)
             self._start(list(tickets))
             active = [each for each in candidates if each not in left]
-            step = partial(self._step, tickets, waits)
+            group = WriteGroup(job.ledger.store, job.log, len(active))
+            step = partial(self._step, tickets, waits, group)
             for candidate, result in zip(active, concurrently(step, active), strict=True):
                 if isinstance(result, Exception):
                     candidate.error = result
@@ -91,15 +94,20 @@ class Waves:
                 candidate.task = task
 
     def _step(
-        self, tickets: dict[Candidate, Ticket], waits: dict[Candidate, Wait], candidate: Candidate
+        self,
+        tickets: dict[Candidate, Ticket],
+        waits: dict[Candidate, Wait],
+        group: WriteGroup,
+        candidate: Candidate,
     ) -> bool:
-        if candidate in tickets:
-            return attempt(self._job, candidate, tickets[candidate], self._deadline)
-        if candidate in waits:
-            self._join_line(candidate, waits[candidate])
-        else:
-            candidate.record()
-        return True
+        with closing(Writer(group)) as candidate.writer:
+            if candidate in tickets:
+                return attempt(self._job, candidate, tickets[candidate], self._deadline)
+            if candidate in waits:
+                self._join_line(candidate, waits[candidate])
+            else:
+                candidate.record()
+            return True
 
     def _join_line(self, candidate: Candidate, wait: Wait) -> None:
         job = self._job

@@ -13,6 +13,7 @@ from onceward.jobs.cases import windows
 from onceward.jobs.cases.payload import CaseTrigger
 from onceward.ledger.entry import State
 from onceward_ops.standins import config
+from tests.support.faults import LEDGER_WRITE
 from tests.support.world import CASE
 
 
@@ -156,7 +157,7 @@ def test_a_trigger_keeps_its_first_time_through_the_dlq_and_the_queue(world):
     world.enqueue("case", CASE, kind="DLQ")
     world.clock.sleep(2 * 86_400)
     # It can't be placed yet, so it goes round the queue and gets a new SentTimestamp.
-    world.faults.down("dynamodb.PutItem", matching="window#", times=3)
+    world.faults.down(LEDGER_WRITE, matching="window#", times=3)
     world.tick("case", "reprocess")
     assert len(world.poller.collect("case")) == 1
     world.run("case", 1000)

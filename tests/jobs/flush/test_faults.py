@@ -10,6 +10,7 @@ from onceward.jobs.flush import upload
 from onceward.jobs.flush.settings import OWN
 from onceward.ledger.entry import State
 from tests.jobs.flush.test_timing import latitude, state
+from tests.support.faults import LEDGER_WRITE
 
 
 @pytest.fixture(params=["s3.PutObject", "s3.CompleteMultipartUpload"])
@@ -30,7 +31,7 @@ def open_uploads(world):
 
 def test_a_request_behind_a_dead_workers_lease_runs_when_it_ends(world):
     record = world.add_record()
-    world.faults.crash("dynamodb.PutItem", applied=True, matching="flush#running")
+    world.faults.crash(LEDGER_WRITE, applied=True, matching="flush#running")
     request_flush(world, record, 10)
     request_flush(world, record, 280)
     assert world.file(record) is None

@@ -15,8 +15,6 @@ from tests.jobs.messages.test_revivals import MANUAL
 from tests.support.api import HELLO, Client
 from tests.support.metrics import emitted
 
-WRITES = ("dynamodb.PutItem", "dynamodb.UpdateItem")
-
 
 def campaign(world, size, due_in=0, **columns):
     columns = {"recipient": "+15550100", "body": "Sale", "send_at": world.at(due_in)} | columns
@@ -53,7 +51,7 @@ def test_a_campaign_keeps_to_its_rate_with_few_writes_and_pages_nobody(world, ca
     assert len(sent) >= 0.9 * 1.5 * 130
     assert len(set(sent)) == len(sent)
     assert statuses(world)["QUEUED"] <= 1.5 * 120
-    assert sum(map(world.faults.calls.count, WRITES)) <= 3 * len(sent)
+    assert world.faults.writes <= 3 * len(sent)
     assert world.events("duplicate") == []
     assert max(emitted(capsys.readouterr().out).get("OldestDueSeconds", [0])) < 60
 
@@ -146,7 +144,7 @@ def test_rows_are_taken_by_priority_and_time_and_for_each_channel(world):
 
 @pytest.mark.parametrize("due_in", [0, 30])
 def test_the_workers_top_up_a_channel_that_has_no_rate(world, due_in):
-    world.configure("messages", max_concurrency=2)
+    world.configure("messages", max_concurrency=2, batch_size=10)
     campaign(world, 90, due_in)
     world.tick("message", "dispatch")
     assert statuses(world)["QUEUED"] == 20
@@ -158,7 +156,7 @@ def test_the_workers_top_up_a_channel_that_has_no_rate(world, due_in):
 
 
 def test_a_channel_that_is_down_gets_a_few_rows_and_then_all(world):
-    world.configure("messages", max_concurrency=2)
+    world.configure("messages", max_concurrency=2, batch_size=10)
     world.standins.provider.fail(502)
     campaign(world, 60)
     world.run("message", 130)
@@ -173,7 +171,7 @@ def test_a_channel_that_is_down_gets_a_few_rows_and_then_all(world):
 
 @pytest.mark.parametrize("why", ["paused", "closed"])
 def test_a_channel_that_cannot_send_gets_no_rows_and_they_still_expire(world, why, capsys):
-    world.configure("messages", max_concurrency=2)
+    world.configure("messages", max_concurrency=2, batch_size=10)
     if why == "paused":
         world.job("message").gates.set_paused("default", paused=True, who="ops")
     else:

@@ -5,6 +5,7 @@ import pytest
 
 from onceward.errors import EnqueueError
 from onceward.jobs.messages import pacer, schema
+from tests.support.faults import LEDGER_WRITE
 from tests.support.world import context
 
 
@@ -66,7 +67,7 @@ def test_a_dispatcher_that_dies_midway_loses_nothing(world):
 
 
 def test_a_row_is_repaired_from_the_ledger(world):
-    world.faults.crash("dynamodb.PutItem", applied=True, matching="message#done")
+    world.faults.crash(LEDGER_WRITE, applied=True, matching="message#done")
     row = world.send_message()
     world.drain("message")
     world.poller.delete(world.poller.collect("message"))

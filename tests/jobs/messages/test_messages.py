@@ -6,6 +6,7 @@ import pytest
 
 from onceward.ledger.entry import State
 from onceward.mysql.database import to_seconds
+from tests.support.faults import LEDGER_WRITE
 from tests.support.metrics import emitted
 
 
@@ -143,7 +144,7 @@ def test_nothing_is_sent_after_its_deadline(world):
 
 
 def test_the_deadline_is_checked_again_after_the_claim(world):
-    world.faults.after("dynamodb.PutItem", lambda: world.clock.sleep(6))
+    world.faults.after(LEDGER_WRITE, lambda: world.clock.sleep(6))
     row = world.send_message(expires_at=world.at(5))
     world.drain("message")
 
@@ -209,7 +210,7 @@ def test_no_lock_or_transaction_is_held_during_a_send_and_a_locked_row_catches_u
         assert world.sql("SELECT * FROM information_schema.innodb_trx") == []
         holders.append(world.lock("scheduled_messages", row))
 
-    world.faults.before("dynamodb.PutItem", lock_it, matching="message#done")
+    world.faults.before(LEDGER_WRITE, lock_it, matching="message#done")
     world.drain("message")
     assert (world.sent(), world.status(row)) == ([row], "PROCESSING")
 

@@ -10,6 +10,7 @@ from onceward.ledger import actions
 from onceward.ledger.entry import State
 from onceward.mysql.database import to_seconds
 from onceward.queue import wake_up
+from tests.support.faults import LEDGER_WRITE
 from tests.worker.test_once_only import by_hand
 
 MANUAL = Path(__file__).parents[3] / "docs/messages.md"
@@ -77,7 +78,7 @@ def test_it_may_be_set_to_now_as_soon_as_it_has_expired(world):
     assert world.sent() == [row]
 
 
-@pytest.mark.parametrize("lost_at", ["sqs.SendMessageBatch", "dynamodb.PutItem"])
+@pytest.mark.parametrize("lost_at", ["sqs.SendMessageBatch", LEDGER_WRITE])
 def test_a_crash_on_its_way_doesnt_end_it_again(world, lost_at):
     row = end(world, "expired")
     set_back(world, world.at())

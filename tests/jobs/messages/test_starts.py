@@ -10,6 +10,7 @@ from onceward.jobs.messages.table import MessageTable
 from onceward.ledger import actions
 from onceward.ledger.entry import State
 from onceward.worker.pause_switch import PauseSwitch
+from tests.support.faults import LEDGER_WRITE
 from tests.worker.test_once_only import by_hand
 
 
@@ -29,7 +30,7 @@ def notes(world):
 
 def start_and_die(world, **columns):
     """A worker starts the row, and its instance and queue message are lost before the claim."""
-    world.faults.crash("dynamodb.PutItem", applied=False)
+    world.faults.crash(LEDGER_WRITE, applied=False)
     row = world.send_message(**columns)
     world.work("message", instance=world.instance("message"))
     world.poller.delete(world.poller.collect("message"))

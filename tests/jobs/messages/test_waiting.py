@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from onceward.jobs.messages.channels import WebhookChannel
 from onceward.ledger import actions
 from onceward.ledger.entry import State
+from tests.support.faults import LEDGER_WRITE
 from tests.worker.test_once_only import by_hand
 
 
@@ -79,7 +80,7 @@ def test_a_row_that_another_system_starts_during_an_earlier_wave_is_unknown(worl
         world.sql("UPDATE scheduled_messages SET status = 'PROCESSING'")
         world.clock.sleep(2)
 
-    world.faults.before("dynamodb.PutItem", start_the_other, matching="message#done")
+    world.faults.before(LEDGER_WRITE, start_the_other, matching="message#done")
     world.run("message", 5)
 
     assert (world.sent(), world.status(second)) == ([first], "UNKNOWN")

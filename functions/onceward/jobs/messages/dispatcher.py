@@ -52,7 +52,7 @@ class Dispatcher:
         """A worker has got through a row of each of these channels, so more may take its place."""
         job, pacer = self._job, self._pacer
         self._finished.update(map(pacer.name_of, finished))
-        counts = {name: n for name, n in self._finished.items() if n >= job.limits.batch_size}
+        counts = {name: n for name, n in self._finished.items() if n >= job.limits.jobs_at_once}
         self._finished -= counts
         if not (counts and self._waiting.can_pace()):
             return
@@ -109,7 +109,10 @@ class Dispatcher:
             more = len(ids) == _PAGE
 
     def _enqueue(self, rows: Sequence[Row]) -> None:
-        if refused := self._job.queue.try_send(reminders(rows, self._job.clock.now())):
+        job = self._job
+        if refused := job.queue.try_send_packed(
+            reminders(rows, job.clock.now()), job.limits.pack_size
+        ):
             self._table.move([rows[n]["id"] for n in refused], Status.SCHEDULED, [Status.QUEUED])
             cause = next(iter(refused.values()))
             raise EnqueueError(f"{len(refused)} messages stay due, as SQS refused them: {cause}")

@@ -29,7 +29,8 @@ class Pacer:
         self._channels = settings.channels
         self._rows = rows
         # One batch for each worker.
-        self.burst = settings.max_concurrency * settings.batch_size
+        self.burst = settings.max_concurrency * settings.jobs_at_once
+        self.pack_size = settings.pack_size
         self._names = {_folded(name): name for name in settings.channels}
 
     def groups(self, ahead: float = HORIZON) -> dict[str, list[Row]]:

@@ -74,7 +74,7 @@ class Handoff:
         cause = "SQS is slow"
         while rows and (now := clock.now()) < stop_at:
             wave, rows = rows[:_WAVE], rows[_WAVE:]
-            if refused := self._queue.try_send(reminders(wave, now)):
+            if refused := self._queue.try_send_packed(reminders(wave, now), self._pacer.pack_size):
                 left += [wave[n] for n in refused]
                 cause = next(iter(refused.values()))
         return self._give_back([row["id"] for row in left + rows], cause) if left or rows else set()
