@@ -1,78 +1,84 @@
-"""A backlog of messages on one instance, over HTTPS: the rate, and the worker's CPU for each."""
+"""A backlog on one instance, over HTTPS: the rate, and the worker's CPU for each job."""
 
-import json
-import ssl
-import sys
-from itertools import count
-from urllib.request import urlopen
+from statistics import median
 
-import trustme
-
-from benchmarks.rig import PEERS, Rig, check, record
-from benchmarks.sends import LATENCY
+from benchmarks.celery_peer import on_celery
+from benchmarks.https import HttpsReceiver, Result
+from benchmarks.rig import Rig, check, record
 from onceward.batches import chunks
-from onceward_infra.bundling import bundle
-from onceward_ops.local import environment
-from onceward_ops.local.servers import Server, free_ports, listening
 
-_MESSAGES = 1000
+_BATCHES = 10
+_TURNS = 3
+_WORK = "onceward.handlers:work"
 
 
 def measure(backends):
     with Rig(backends) as rig:
-        race = _Race(rig)
-        ours = race.run(rig.ours("onceward.handlers:work", "message"), batch=10)
-        peers = {
-            "Powertools, tuned, batches of 100": ("powertools", 100, ">= 1", "<= 0.5"),
-            "Powertools, tuned, batches of 10": ("powertools", 10, "", ""),
-            "a bare loop, batches of 100": ("bare", 100, ">= 0.8", ""),
-        }
+        receiver = HttpsReceiver(rig)
         rows = []
-        for name, (handler, batch, rate_target, cpu_target) in peers.items():
-            rate, cpu, _ = race.run(rig.peer(f"tuned_handlers:{handler}"), batch)
-            path = f"Messages on one instance, HTTPS receiver: {ours[0]:.0f} a second"
-            rows.append((path, f"{name} ({rate:.0f})", ours[0] / rate, rate_target))
-            path = f"CPU for a message: {ours[1]:.1f} ms, with {ours[2]:.2f} connections"
-            rows.append((path, f"time of {name} ({cpu:.1f} ms)", ours[1] / cpu, cpu_target))
+        for batch in (100, 10):
+            rig.settings["messages"]["batch_size"] = batch
+            rig.settings["jobs"]["note"] = {"batch_size": batch}
+            ours, peer, bare, own, own_peer = _race(
+                rig,
+                receiver,
+                batch,
+                [
+                    (rig.ours(_WORK, "message"), _pointer),
+                    (rig.peer("tuned_handlers:powertools"), _pointer),
+                    (rig.peer("tuned_handlers:bare"), _pointer),
+                    (rig.ours(_WORK, "note"), _note),
+                    (rig.peer("tuned_handlers:powertools_without_rows"), _note),
+                ],
+            )
+            rows += [
+                _rate("Messages", batch, ours, "tuned Powertools", peer, ">= 1"),
+                _rate("Messages", batch, ours, "a bare loop", bare, ">= 0.8"),
+                _cpu("a message", batch, ours, "tuned Powertools", peer, "<= 0.5"),
+                _cpu("a message", batch, ours, "a bare loop", bare),
+                _rate("A team's own jobs", batch, own, "tuned Powertools", own_peer),
+                _cpu("a team's own job", batch, own, "tuned Powertools", own_peer, "<= 0.5"),
+            ]
+            if batch == 100:
+                celery = on_celery(rig, receiver, threads=batch, size=batch * _BATCHES)
+                rows += [
+                    _rate("Messages", batch, ours, "Celery", celery),
+                    _cpu("a message", batch, ours, "Celery", celery),
+                ]
         return rows
 
 
-class _Race:
-    def __init__(self, rig):
-        self._rig = rig
-        self._firsts = count(0, 10_000)
-        (port,), authority = free_ports(1), trustme.CA()
-        self._url = f"https://127.0.0.1:{port}/"
-        self._tls = ssl.create_default_context(cadata=authority.cert_pem.bytes().decode())
-        certificate = rig.folder / "receiver.pem"
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
-        command = [sys.executable, PEERS / "https_receiver.py", port, certificate, LATENCY]
-        server = Server(rig.folder, "receiver")
-        server.start([str(part) for part in command], port, environment.isolated())
-        rig.callback(server.stop)
-        server.wait_until(lambda: listening(port))
+def _race(rig, receiver, batch, entrants):
+    """They take turns, and each one's median counts."""
 
-        # Each side trusts this one authority, so none pays for loading the public ones.
-        trusted = rig.code / "certifi/cacert.pem"
-        authority.cert_pem.write_to_path(trusted)
-        rig.variables |= {"WEBHOOK_URL": self._url, "WEBHOOK_AUTHORITY": str(trusted)}
-        settings = json.loads((rig.code / bundle.SETTINGS_FILE).read_text())
-        settings["messages"]["channels"]["default"] |= {"url": self._url, "signing_secret": None}
-        (rig.code / bundle.SETTINGS_FILE).write_text(json.dumps(settings))
+    def turn(instance, body):
+        drain(instance, body, batches=2)  # It opens its connections, and its gate.
+        return drain(instance, body, _BATCHES)
 
-    def run(self, instance, batch):
-        """Messages a second, milliseconds of CPU for each, and new connections for each."""
-        self._drain(instance, batch, 2 * batch)  # It warms up.
-        return self._drain(instance, batch, _MESSAGES)
-
-    def _drain(self, instance, batch, size):
-        ids, cpu = self._rig.add_messages(next(self._firsts), size), instance.cpu_seconds
+    def drain(instance, body, batches):
+        ids, cpu = rig.add_messages(batch * batches), instance.cpu_seconds
         for chunk in chunks(ids, batch):
-            answer = instance.invoke({"Records": [record({"id": n}) for n in chunk]})
+            answer = instance.invoke({"Records": [record(body(n)) for n in chunk]})
             check(answer.result == {"batchItemFailures": []}, f"a batch failed: {answer.result}")
-        with urlopen(self._url, context=self._tls) as reply:
-            seen = json.load(reply)
-        check(sorted(each["id"] for each in seen) == list(ids), f"{len(seen)} of {size} arrived")
-        seconds = max(each["at"] for each in seen) - min(each["at"] for each in seen) + LATENCY
-        connections = sum(each["connected"] for each in seen)
-        return size / seconds, (instance.cpu_seconds - cpu) / size * 1000, connections / size
+        return receiver.result(ids, instance.cpu_seconds - cpu)
+
+    turns = [[turn(*each) for each in entrants] for _ in range(_TURNS)]
+    return [Result(*map(median, zip(*each, strict=True))) for each in zip(*turns, strict=True)]
+
+
+def _pointer(number):
+    return {"id": number}
+
+
+def _note(number):
+    return {"id": number, "recipient": str(number), "body": "Hello " * (1 + number % 50)}
+
+
+def _rate(what, batch, ours, name, theirs, target=""):
+    path = f"{what} on one instance, {batch} at once: {ours.per_second:.0f} a second"
+    return path, f"{name} ({theirs.per_second:.0f})", ours.per_second / theirs.per_second, target
+
+
+def _cpu(what, batch, ours, name, theirs, target=""):
+    path = f"CPU for {what}, {batch} at once: {ours.cpu_ms:.2f} ms"
+    return path, f"time of {name} ({theirs.cpu_ms:.2f} ms)", ours.cpu_ms / theirs.cpu_ms, target

@@ -6,50 +6,58 @@ from collections import Counter
 
 from benchmarks.rig import check
 from onceward.ledger import table
+from tests.support.faults import LEDGER_WRITE
 from tests.support.world import CASE, World
+from tests.support.writes import written_items
 
 _JOBS = 200
-_READS = ("GetItem", "BatchGetItem", "Query", "Scan")
-
-
-def writes_in(calls):
-    """Every DynamoDB call that isn't a read: entries, marks and shared values alike."""
-    services = (call.partition(".") for call in calls)
-    return sum(service == "dynamodb" and name not in _READS for service, _, name in services)
 
 
 def measure(backends):
     with World(backends) as world:
         units = _WriteUnits()
-        world.faults.on("dynamodb.PutItem", units.count, times=math.inf)
+        world.faults.on(LEDGER_WRITE, units.count, times=math.inf)
         world.session.events.register("after-call.dynamodb.UpdateItem", units.count_update)
         database = world.job("message").database
 
         def statements():
             return int(database.rows("SHOW STATUS LIKE 'Questions'")[0]["Value"])
 
-        rows, before = [], statements()
-        for job, add in {
-            "message": lambda _: world.send_message(),
-            "case": lambda n: world.enqueue("case", CASE | {"model_id": n}),
-            "flush": lambda _: world.enqueue("flush", {"record_id": world.add_record()}),
-        }.items():
-            for n in range(_JOBS):
+        def cost(job, what, add, size=_JOBS, target=""):
+            for n in range(size):
                 add(n)
-            world.faults.calls.clear()
-            world.logs.clear()
-            units.total = 0
+                if "alone" in what:
+                    world.drain(job)
             world.drain(job)
             if job == "case":
                 world.tick(job, "sweep")
-            check(world.states(job) == ["done"] * _JOBS, f"a {job} didn't go well")
-            writes = writes_in(world.faults.calls) / _JOBS
-            path = f"A {job}: {writes:g} DynamoDB writes, {units.total / _JOBS:.0f} write units"
-            path += f", {len(json.dumps(world.logs)) / _JOBS:,.0f} bytes of log"
-            target = "<= 1" if job == "message" else ""
-            rows.append((path, "stock Powertools' 2 writes", writes / 2, target))
+            check(set(world.states(job)) == {"done"}, f"a {job} didn't go well")
+            path = f"A {job}{what}: {world.faults.writes / size:g} DynamoDB writes"
+            path += f", {len(json.dumps(world.logs)) / size:,.0f} bytes of log"
+            row = path, "one write unit, indexes included", units.total / size, target
+            world.logs.clear()
+            world.faults.writes = units.total = 0
+            return row
+
+        def message(_):
+            world.send_message()
+
+        ids, before = [world.add_message() for _ in range(_JOBS)], statements()
+        rows = [
+            cost(
+                "message",
+                " in batches of 10",
+                lambda n: world.enqueue("message", {"id": ids[n]}),
+                target="<= 6",
+            )
+        ]
         each = (statements() - before - 1) / _JOBS
-        rows.append(_idle_minute(world))
+        rows += [
+            cost("message", " alone", message, size=20),
+            cost("case", "", lambda n: world.enqueue("case", CASE | {"model_id": n})),
+            cost("flush", "", lambda _: world.enqueue("flush", {"record_id": world.add_record()})),
+            _idle_minute(world),
+        ]
     return [*rows, ("MySQL statements for a message, in full batches", "one", each, "<= 0.5")]
 
 
@@ -79,7 +87,10 @@ class _WriteUnits:
         self.total += _units(parsed["Attributes"])
 
     def count(self, request, _send):
-        item = json.loads(request.body)["Item"]
+        for item in written_items(request.body):
+            self._count(item)
+
+    def _count(self, item):
         old, self._items[item["id"]["S"]] = self._items.get(item["id"]["S"], {}), item
         self.total += _units(item)
         for index in table.INDEXES:

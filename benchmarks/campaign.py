@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 
-from benchmarks.calls import writes_in
 from benchmarks.rig import check, numbers
 from tests.support.world import World
 
@@ -92,10 +91,10 @@ def _writes_for_each(world):
     world.resources.sqs.purge_queue(QueueUrl=world.poller.url("message"))
     _forget_queued(world)
     world.configure("messages.channels.default", max_per_second=2)
-    world.faults.calls.clear()
+    world.faults.writes = 0
     world.run("message", 130)
     check(len(world.sent()) >= 0.9 * 2 * 130, f"only {len(world.sent())} were sent")
-    return writes_in(world.faults.calls) / len(world.sent())
+    return world.faults.writes / len(world.sent())
 
 
 def _listed(cost):

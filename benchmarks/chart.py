@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-_PEERS = ("ActiveRecord", "SQLAlchemy", "mysql", "Powertools", "Celery")
+_PEERS = ("ActiveRecord", "SQLAlchemy", "mysql", "tuned Powertools", "a bare loop", "Celery")
 
 
 def draw(rows, path):
@@ -12,7 +12,7 @@ def draw(rows, path):
             ratio,
         )
         for name, peer, ratio, _ in rows
-        if peer.startswith(_PEERS) and ("1,000,000" in name or "receiver" in name)
+        if peer.startswith(_PEERS) and ("1,000,000" in name or "100 at once" in name)
     ]
     labels, ratios = zip(*reversed(shown), strict=True)
     figure = Figure(figsize=(9, 3.2), dpi=110, layout="constrained")

@@ -30,6 +30,7 @@ JOB_CLASSES = {
     "message": "onceward.jobs.messages.job:MessageJob",
     "case": "onceward.jobs.cases.job:CaseJob",
 }
+_OWN_JOBS = {"note": "own_job:NoteJob"}
 
 
 class Answer(NamedTuple):
@@ -94,7 +95,11 @@ class Rig(ExitStack):
             "message": RemoteStandIn(url, "provider"),
             "case": RemoteStandIn(url, "salesforce"),
         }
+        self.resources.add_queues(*_OWN_JOBS)
         self.code = self._unpack_bundle(url)
+        # Each instance gets these as they are when it starts.
+        self.settings = json.loads((self.code / bundle.SETTINGS_FILE).read_text())
+        self._last_id = 0
         self.login = {
             "host": "127.0.0.1",
             "port": backends.mysql_port,
@@ -118,7 +123,8 @@ class Rig(ExitStack):
 
     def ours(self, handler, job=None, **variables):
         if job:
-            variables["ONCEWARD_JOB"] = JOB_CLASSES[job]
+            variables["ONCEWARD_JOB"] = (JOB_CLASSES | _OWN_JOBS)[job]
+        (self.code / bundle.SETTINGS_FILE).write_text(json.dumps(self.settings))
         return self._python(handler, self.code, variables)
 
     def peer(self, handler, *, bytecode=True):
@@ -144,6 +150,7 @@ class Rig(ExitStack):
             MaxNumberOfMessages=10,
             VisibilityTimeout=900,
             MessageSystemAttributeNames=["All"],
+            MessageAttributeNames=["All"],
         ).get("Messages")
         if not messages:
             return None
@@ -153,11 +160,12 @@ class Rig(ExitStack):
         sqs.delete_message_batch(QueueUrl=url, Entries=receipts)
         return answer
 
-    def add_messages(self, after, size):
-        """Rows that are due and QUEUED. Returns their ids."""
+    def add_messages(self, size, status="QUEUED"):
+        """Rows that are due. Returns their ids."""
+        after, self._last_id = self._last_id, self._last_id + size
         self.sql(
             "INSERT INTO scheduled_messages (id, recipient, body, send_at, status) "
-            f"SELECT {after} + i, i, REPEAT('Hello ', 1 + i MOD 50), UTC_TIMESTAMP(), 'QUEUED' "
+            f"SELECT {after} + i, i, REPEAT('Hello ', 1 + i MOD 50), UTC_TIMESTAMP(), '{status}' "
             f"FROM {numbers(size)}"
         )
         return range(after + 1, after + size + 1)
@@ -222,7 +230,10 @@ def _record(message):
         "receiptHandle": message["ReceiptHandle"],
         "body": message["Body"],
         "attributes": message["Attributes"],
-        "messageAttributes": {},
+        "messageAttributes": {
+            name: {"stringValue": value["StringValue"]}
+            for name, value in message.get("MessageAttributes", {}).items()
+        },
         "md5OfBody": message["MD5OfBody"],
         "eventSource": "aws:sqs",
         "eventSourceARN": "arn:aws:sqs:us-east-1:000000000000:bench",

@@ -1,88 +1,68 @@
-"""Messages and cases a second against a 250 ms receiver, on two Lambda instances."""
+"""2,000 due rows through the dispatcher, the queue and two workers; and cases on two workers."""
 
-import json
-import os
-import subprocess
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
-from benchmarks.rig import PEERS, Rig, check, peer_libraries, python
+from benchmarks.https import LATENCY, HttpsReceiver
+from benchmarks.rig import Rig, check
 
-LATENCY = 0.25
-INSTANCES = 2
-_BATCH = 10
+_WORKERS = 2
+_MESSAGES = 2000
+_CASES = 300
 
 
 def measure(backends):
-    rows = []
     with Rig(backends) as rig:
-        for job, receiver in rig.receivers.items():
-            receiver.tell("set", latency_seconds=LATENCY)
-            race = _Race(rig, job)
-            ours = race.on_lambda(1000, lambda job=job: rig.ours("onceward.handlers:work", job))
-            celery = race.on_celery(1000)
-            path = f"{job.title()}s, 250 ms receiver: {ours:.0f} a second"
-            rows.append((path, f"Celery, 20 threads ({celery:.0f})", ours / celery, ""))
-    return rows
+        return _messages(rig) + _cases(rig)
 
 
-class _Race:
-    def __init__(self, rig, job):
-        self._rig = rig
-        self._job = job
-        self._receiver = rig.receivers[job]
-        self._thousands = count(0, 10_000)
+def _messages(rig):
+    receiver = HttpsReceiver(rig)
+    rig.settings["messages"]["max_concurrency"] = _WORKERS
+    workers = [rig.ours("onceward.handlers:work", "message") for _ in range(_WORKERS)]
+    ids, cpu = rig.add_messages(_MESSAGES, "SCHEDULED"), _cpu_seconds(workers)
+    rig.ours("onceward.handlers:tick", "message").invoke({"task": "dispatch"})
+    _drain(rig, "message", workers, until=lambda: receiver.count() == _MESSAGES)
+    ours = receiver.result(ids, _cpu_seconds(workers) - cpu)
+    path = f"{_MESSAGES:,} messages on two cold workers"
+    return [
+        (f"{path}: {ours.per_second:.0f} a second", "100 a second", ours.per_second / 100, ">= 1"),
+        (f"{path}: connections", "one for five", ours.connections * 5, "<= 1"),
+        (f"{path}: CPU for each, with queueing the next", "1 ms", ours.cpu_ms, ""),
+    ]
 
-    def on_lambda(self, size, start):
-        instances = [start() for _ in range(INSTANCES)]
 
-        def drain(instance):
-            while self._rig.deliver(self._job, instance):
-                pass
+def _cases(rig):
+    receiver = rig.receivers["case"]
+    receiver.tell("set", latency_seconds=LATENCY)
+    workers = [rig.ours("onceward.handlers:work", "case") for _ in range(_WORKERS)]
+    case = {"case_form": {"subject": "Hello"}, "case_type": "t", "model_type": "M"}
+    rig.enqueue("case", [case | {"model_id": n + 1} for n in range(_CASES)])
+    cpu = _cpu_seconds(workers)
+    _drain(rig, "case", workers, until=lambda: True)
+    check(len(receiver.accepted) == _CASES, f"{len(receiver.accepted)} of {_CASES} arrived")
+    times = [each["at"] for each in receiver.requests]
+    rate, limit = _CASES / (max(times) - min(times) + LATENCY), _WORKERS * 10 / LATENCY
+    each = (_cpu_seconds(workers) - cpu) / _CASES * 1000
+    path = f"Cases on two cold workers: {rate:.0f} a second, {each:.1f} ms of CPU each"
+    return [(path, f"the limit for 20 at once ({limit:.0f})", rate / limit, "")]
 
-        for bodies in (self._bodies(INSTANCES * _BATCH), self._bodies(size)):  # The first warms up.
-            before = len(self._receiver.accepted)
-            self._rig.enqueue(self._job, bodies)
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(drain, instances))
-        return self._rate(before, size)
 
-    def on_celery(self, size):
-        path = os.pathsep.join(map(str, [peer_libraries(bytecode=True), PEERS]))
-        queue = f"{self._rig.resources.name}-celery-{self._job}"
-        variables = self._rig.variables | {"PYTHONPATH": path, "CELERY_QUEUE": queue}
-        before, bodies = len(self._receiver.accepted), json.dumps(self._bodies(size))
-        module = [python(), "-B", "-m"]
-        subprocess.run([*module, "celery_app"], env=variables, input=bodies, text=True, check=True)
-        command = [*module, "celery", "--quiet", "-A", "celery_app", "worker", "--pool=threads"]
-        command.append(f"--concurrency={INSTANCES * _BATCH}")
-        with (
-            (self._rig.folder / "celery.log").open("w") as log,
-            subprocess.Popen(command, env=variables, stdout=log, stderr=log) as worker,
-        ):
-            try:
-                deadline = time.monotonic() + 240
-                while len(self._receiver.accepted) < before + size and time.monotonic() < deadline:
-                    check(worker.poll() is None, (self._rig.folder / "celery.log").read_text())
-                    time.sleep(3)
-            finally:
-                worker.kill()
-        return self._rate(before, size)
+def _drain(rig, job, workers, until):
+    lock = threading.Lock()
 
-    def _bodies(self, size):
-        first = next(self._thousands)
-        ids = range(first + 1, first + size + 1)
-        if self._job == "case":
-            return [
-                {"case_form": {"id": n}, "case_type": "t", "model_type": "M", "model_id": n}
-                for n in ids
-            ]
-        return [{"id": n} for n in self._rig.add_messages(first, size)]
+    def is_over():
+        with lock:
+            return until()
 
-    def _rate(self, before, size):
-        """From the receiver's own record: its first request to its last reply."""
-        ids = [each["id"] for each in self._receiver.accepted[before:]]
-        check(len(ids) == len(set(ids)) == size, f"{len(ids)} of {size} arrived")
-        times = [each["at"] for each in self._receiver.requests[before:]]
-        return size / (max(times) - min(times) + LATENCY)
+    def work(worker):
+        for _ in range(2000):
+            if not rig.deliver(job, worker) and is_over():
+                return
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(work, workers))
+
+
+def _cpu_seconds(workers):
+    return sum(worker.cpu_seconds for worker in workers)

@@ -7,12 +7,13 @@ import json
 import ssl
 import sys
 import time
+from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 port, certificate, latency = int(sys.argv[1]), sys.argv[2], float(sys.argv[3])
 context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
 context.load_cert_chain(certificate)
-seen = []
+seen = deque()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -33,8 +34,7 @@ class Handler(BaseHTTPRequestHandler):
         self._answer({})
 
     def do_GET(self):
-        self._answer(seen)
-        seen.clear()
+        self._answer([seen.popleft() for _ in range(len(seen))])
 
     def _answer(self, document):
         body = json.dumps(document).encode()

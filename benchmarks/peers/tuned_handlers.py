@@ -61,5 +61,12 @@ def powertools(event, context):
     return _run(event, lambda message: _send_once(message=message))
 
 
+def powertools_without_rows(event, context):
+    config.register_lambda_context(context)
+    notes = [json.loads(record["body"]) for record in event["Records"]]
+    list(threads.map(lambda note: _send_once(message=note), notes))
+    return {"batchItemFailures": []}
+
+
 def bare(event, _context):
     return _run(event, lambda message: pool.request("POST", URL, json=message, timeout=10))
