@@ -19,8 +19,8 @@ print(json.dumps({"modules": list(sys.modules), "collects": gc.isenabled()}))
 NEVER_IN_A_WORKER = ("aws_cdk", "jsii", "onceward_infra", "onceward_ops", "onceward.built_ins")
 
 
-def start(folder, module, job="case"):
-    (folder / "settings.json").write_text(Settings(stage="local").model_dump_json())
+def start(folder, module, job="case", **tables):
+    (folder / "settings.json").write_text(Settings(stage="local", **tables).model_dump_json())
     variables = {
         **names.store_variables("table", "bucket"),
         **names.queue_variables(job, "http://127.0.0.1:1/queue", "http://127.0.0.1:1/dlq"),
@@ -47,6 +47,14 @@ def test_a_worker_loads_only_its_own_job_and_none_of_its_checks(tmp_path, job):
     ours = [name for name in modules if name.startswith("onceward.")]
     assert [name for name in ours if name.endswith(("checks", "plugin", "needs"))] == []
     assert started["collects"]
+
+
+def test_a_message_worker_loads_only_the_providers_in_use(tmp_path):
+    channels = {"default": {"url": "https://localhost"}}
+    started = start(tmp_path, "onceward.handlers", "message", messages={"channels": channels})
+
+    loaded = [name for name in started["modules"] if ".messages.providers." in name]
+    assert loaded == ["onceward.jobs.messages.providers.webhook"]
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,6 @@ def _as_written(detail: ErrorDetails, value: Any) -> _Key:
 def _problem(detail: ErrorDetails, key: _Key, known: list[_Key]) -> str:
     if detail["type"] == "extra_forbidden":
         return f"unknown key; {_suggestion(key, known)}"
-    if detail["type"] == "union_tag_invalid":
-        return "'provider' must be one of {expected_tags}".format_map(detail["ctx"])
     message = _WORDING.get(detail["type"], detail["msg"])
     return message.removeprefix("Value error, ").replace("Input should", "must")
 

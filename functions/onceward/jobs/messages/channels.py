@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import ConfigDict, Field, GetPydanticSchema, field_validator, model_validator
+from pydantic_core import core_schema
 
 from onceward.core.hours import HoursText, SendingHours, ZoneName
 from onceward.core.settings import OnUnknown, Section, Url
-from onceward.jobs.messages.addresses import Sender
 
 
 class ChannelSettings(Section):
@@ -115,6 +115,8 @@ class SesChannel(ChannelSettings):
     @field_validator("sender", "reply_to")
     @classmethod
     def _is_one_address(cls, address: str | None) -> str | None:
+        from onceward.jobs.messages.addresses import Sender  # Only e-mail pays for the import.
+
         if address is not None:
             Sender.parse(address)
         return address
@@ -164,18 +166,25 @@ class OwnChannel(ChannelSettings):
         return True
 
 
-def _kind(table: Any) -> str:
+_MODELS: dict[str, type[ChannelSettings]] = {
+    "webhook": WebhookChannel,
+    "ses": SesChannel,
+    "twilio": TwilioChannel,
+    "nhn_sms": NhnChannel,
+    "nhn_alimtalk": NhnChannel,
+}
+
+
+def _channel(table: Any) -> ChannelSettings:
     given = table if isinstance(table, dict) else getattr(table, "__dict__", {})
     provider = str(given.get("provider", "webhook"))
-    return "module:Class" if ":" in provider else provider
+    if not (model := OwnChannel if ":" in provider else _MODELS.get(provider)):
+        raise ValueError(f"'provider' must be one of {', '.join(map(repr, _MODELS))}, module:Class")
+    return model.model_validate(table)
 
 
+# pydantic would build every model of a union as a function starts. This builds only those in use.
 Channel = Annotated[
-    Annotated[WebhookChannel, Tag("webhook")]
-    | Annotated[SesChannel, Tag("ses")]
-    | Annotated[TwilioChannel, Tag("twilio")]
-    | Annotated[NhnChannel, Tag("nhn_sms")]
-    | Annotated[NhnChannel, Tag("nhn_alimtalk")]
-    | Annotated[OwnChannel, Tag("module:Class")],
-    Discriminator(_kind),
+    WebhookChannel | SesChannel | TwilioChannel | NhnChannel | OwnChannel,
+    GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(_channel)),
 ]

@@ -9,6 +9,8 @@ from onceward.jobs.messages.providers import Message, Provider
 
 # No look-up begins later than this. The rest are asked about in the next sweep.
 _SECONDS = 20
+# After this many, a channel is taken to be down. Fewer may be the messages' own trouble.
+_FAILURES = 5
 
 Question = tuple[Entry, Provider[Any], Message]
 
@@ -16,15 +18,15 @@ Question = tuple[Entry, Provider[Any], Message]
 def find(job: Job[Any], questions: Iterable[Question]) -> dict[str, Found]:
     """What the providers have, by key. One that is down or slow doesn't hold up the others."""
     stop_at = job.clock.now() + _SECONDS
-    failing: set[str] = set()
+    failed: list[str] = []
     findings = {}
 
     def ask(question: Question) -> None:
         entry, provider, message = question
-        if message.channel in failing or job.clock.now() > stop_at:
+        if failed.count(message.channel) >= _FAILURES or job.clock.now() > stop_at:
             return
         if isinstance(found := provider.find(entry, message), Exception):
-            failing.add(message.channel)
+            failed.append(message.channel)
         elif found:
             findings[entry.key] = found
 
