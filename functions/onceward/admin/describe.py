@@ -45,7 +45,9 @@ def _describe(offline: _Offline) -> JobDescription | Unusable:
         return Unusable(problem=f"can't import {path}: {_explain(error)}{advice}")
     if not (isinstance(job_class, type) and issubclass(job_class, Job)):
         return Unusable(problem=f"{path} isn't a subclass of onceward's Job")
-    if lacking := list(_lacking(job_class)):
+    # A built-in job is here only to load the team's classes that its settings name.
+    is_built_in = path.startswith("onceward.jobs.")
+    if not is_built_in and (lacking := list(_lacking(job_class))):
         return Unusable(problem=f"{path} lacks {', and '.join(lacking)}")
     return _describe_class(job_class, runtime, offline)
 
