@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
-
-import requests
+from typing import TYPE_CHECKING, Any
 
 from onceward import LookUpLaterError, OncewardError, SettingsError
 from onceward.core import http
 from onceward.core.runtime import Runtime
 from onceward.jobs.cases.settings import ConfirmationSettings
+
+if TYPE_CHECKING:
+    from requests import Response
 
 _TIMEOUT = (3, 10)
 # Each description costs an API call, and a field's uniqueness seldom changes.
@@ -55,7 +56,7 @@ class Salesforce:
         return self._field[1]
 
     def _get(self, path: str, **parameters: str) -> Any:
-        def get() -> requests.Response:
+        def get() -> "Response":
             self._token = self._token or self._log_in()
             headers = {"Authorization": f"Bearer {self._token}"}
             return self._request("GET", path, params=parameters, headers=headers)
@@ -81,19 +82,21 @@ class Salesforce:
         ]
         return token
 
-    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
+    def _request(self, method: str, path: str, **options: Any) -> "Response":
+        from requests import RequestException  # A worker that only posts never loads `requests`.
+
         url = self._settings.instance_url.rstrip("/") + "/" + path.lstrip("/")
         with http.session(_TIMEOUT[1]) as session:
             try:
                 return session.request(
                     method, url, timeout=_TIMEOUT, allow_redirects=False, **options
                 )
-            except requests.RequestException as error:
+            except RequestException as error:
                 cause = type(error).__name__
                 raise SalesforceError(f"Salesforce couldn't be reached: {cause}") from error
 
 
-def _document(response: requests.Response) -> Any:
+def _document(response: "Response") -> Any:
     if response.status_code == 200:
         return response.json()
     if "REQUEST_LIMIT_EXCEEDED" in response.text:
