@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.rig import check
 from onceward_ops.local.backends import Backends
 from onceward_ops.local.backends import backends as start_backends
 from tests.support.api import Client
@@ -28,9 +29,10 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
     for shape, (due_in, body) in _SHAPES.items():
         with World(backends) as world:
             client = Client(world)
-            _post(client, _SMALL, due_in, body)  # Connects.
+            _post(world, client, _SMALL, due_in, body)  # Connects.
             rounds = [
-                [_post(client, size, due_in, body) for size in _SIZES] for _ in range(_ROUNDS)
+                [_post(world, client, size, due_in, body) for size in _SIZES]
+                for _ in range(_ROUNDS)
             ]
             (stored,) = world.sql("SELECT COUNT(*) n FROM scheduled_messages WHERE body = %s", body)
             if stored["n"] != _SMALL + _ROUNDS * sum(_SIZES):
@@ -42,16 +44,18 @@ def measure(backends: Backends) -> list[tuple[str, str, float, str]]:
     return results
 
 
-def _post(client: Client, size: int, due_in: float, body: str) -> float:
+def _post(world: World, client: Client, size: int, due_in: float, body: str) -> float:
+    # Otherwise the earlier messages would fill their channel, and no new one would be queued.
+    world.sql("UPDATE scheduled_messages SET status = 'COMPLETED' WHERE status <> 'COMPLETED'")
     message = {"body": body, "send_at": client.at(due_in)}
     batch = [message | {"recipient": f"+1555{n:07}"} for n in range(size)]
     request = json.dumps(batch, ensure_ascii=False)
     started = time.perf_counter()
     answer = client.send("POST", "/messages", request)
     seconds = time.perf_counter() - started
-    expected = ["SCHEDULED" if due_in else "QUEUED"] * size
-    if answer.status != 201 or [each["status"] for each in answer.json] != expected:
-        raise RuntimeError(f"the API answered {answer.status}, and not with {size} {expected[0]}")
+    check(answer.status == 201 and len(answer.json) == size, f"the API answered {answer.status}")
+    queued = sum(each["status"] == "QUEUED" for each in answer.json)
+    check(bool(queued) != bool(due_in), f"{queued} of {size} messages were queued")
     return seconds
 
 

@@ -17,7 +17,7 @@ def export_alone(event, _context):
 
 
 def upload_alone(event, _context):
-    target = job.buckets.target(None, 0)
+    target = job.buckets.file(None, 0)
     with (
         closing(Upload(target, target.fence(), {})) as upload,
         Path(event["from"]).open("rb") as file,
