@@ -22,9 +22,8 @@ class _Nhn(Nhn):
 
 def nhn(provider):
     def set_up(rig):
-        if (
-            rig.trial.stock
-        ):  # The baseline speaks only to a webhook, so it gets one with NHN's keys.
+        # The baseline speaks only to a webhook, so it gets one whose keys last as long as NHN's.
+        if rig.trial.stock:
             rig.standins.provider.deduplicates_for_seconds = 600 * (provider == "nhn_alimtalk")
             return
         # In the webhook's place, it meets the same faults.
