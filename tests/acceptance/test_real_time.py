@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from unittest import mock
 
 import pytest
 
@@ -109,3 +110,30 @@ def test_three_minutes_of_refused_connections(tmp_path):
     finally:
         receivers.stop()
     assert len(receivers.provider.requests) == len(receivers.salesforce.requests) == 110
+
+
+def test_two_workers_send_a_backlog_on_few_connections(tmp_path):
+    receivers = StandIns()
+    receivers.start()
+    receivers.provider.latency_seconds = 0.25
+    settings = {"max_concurrency": 2, "channels": {"default": config.channel(receivers.url)}}
+    server = receivers._server
+    try:
+        with (
+            mock.patch.object(server, "process_request", wraps=server.process_request) as connected,
+            running(tmp_path, Options(overlay={"messages": settings})) as stack,
+        ):
+            app, now = Application(stack), to_datetime(time.time())
+            with stack.connect() as connection, connection.cursor() as cursor:
+                cursor.executemany(RESERVE, [(n, now) for n in range(1, 2001)])
+            app.tick("message", "dispatch")
+            assert wait_for(lambda: len(receivers.provider.accepted) >= 2000, 300)
+            assert wait_for(lambda: app.states("message") == ["done"] * 2000, 30)
+    finally:
+        receivers.stop()
+
+    times = [request.at for request in receivers.provider.requests]
+    rate = 2000 / (max(times) - min(times) + 0.25)
+    print(f"{rate:.0f} a second, on {connected.call_count} connections")
+    assert sorted(each["id"] for each in receivers.provider.accepted) == list(range(1, 2001))
+    assert connected.call_count <= 2000 / 5

@@ -84,10 +84,10 @@ def test_sends_that_follow_each_other_share_a_connection(server):
     assert all(request.startswith(b"POST / HTTP/1.1\r\n") for request in server.requests)
 
 
-def test_a_connection_is_dropped_after_a_second_even_if_the_instance_was_frozen(server):
+def test_a_connection_is_dropped_after_two_seconds_even_if_the_instance_was_frozen(server):
     with time_machine.travel(time.time(), tick=False) as clock:
         server.post()
-        clock.shift(1.1)
+        clock.shift(2.1)
         server.post()
 
     assert server.connections == 2

@@ -27,7 +27,8 @@ from onceward.tls import public_context
 
 _CONNECT_SECONDS = 3
 # An older connection is dropped, since a gateway on the way may have forgotten it in silence.
-_IDLE_SECONDS = 1
+# With less, a worker that is short of CPU would lose its connections between two large waves.
+_IDLE_SECONDS = 2
 # Lambda allows 1,024 open files, and a job may have a server for each of its records.
 _MOST_IDLE = 200
 # What a server is given, beyond a round trip, to close a connection. It gets longer the first time.
