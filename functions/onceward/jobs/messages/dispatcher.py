@@ -52,7 +52,7 @@ class Dispatcher:
         """A worker has got through a row of each of these channels, so more may take its place."""
         job, pacer = self._job, self._pacer
         self._finished.update(map(pacer.name_of, finished))
-        counts = {name: n for name, n in self._finished.items() if n >= job.limits.jobs_at_once}
+        counts = {name: n for name, n in self._finished.items() if n >= job.limits.messages_at_once}
         self._finished -= counts
         if not (counts and self._waiting.can_pace()):
             return
