@@ -21,6 +21,10 @@ from onceward.core.task import Task, Terms
 from tests.core.test_http import OK
 
 
+def attempt():
+    return Attempt(None, Task("key", Terms()), None, None, time.time() + 60, Clock())
+
+
 class Server:
     """After each reply it calls `stays_open(connection)`, and closes the connection if not."""
 
@@ -32,8 +36,7 @@ class Server:
         threading.Thread(target=self._accept, args=[listener, tls], daemon=True).start()
 
     def post(self, number=0, url=None, **headers):
-        attempt = Attempt(None, Task("key", Terms()), None, None, time.time() + 60, Clock())
-        reply = http.post(attempt, url or self.url, b"{%d}" % number, headers)
+        reply = http.post(attempt(), url or self.url, b"{%d}" % number, headers)
         return reply.outcome() if isinstance(reply, http.Reply) else reply
 
     @property
@@ -53,8 +56,8 @@ class Server:
             while data := connection.recv(9999):
                 if (request := request + data).endswith(b"}"):
                     self.requests.append(request)
-                    connection.sendall(self.reply)
-                    if not (self.reply and self.stays_open(connection)):
+                    connection.sendall(reply := self.reply)
+                    if not (reply and self.stays_open(connection)):
                         return
                     request = b""
 
@@ -69,6 +72,7 @@ def server(request, monkeypatch):
     monkeypatch.setattr(connections, "public_context", lambda: client)
     # A busy test machine is slower to close a connection than any server.
     monkeypatch.setattr(connections, "_FIRST_CLOSING_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "_FIRST_IDLE_SECONDS", -1)
     connections._server.cache_clear()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield Server(listener, tls if request.param == "https" else None)
@@ -89,6 +93,17 @@ def test_a_connection_is_dropped_after_two_seconds_even_if_the_instance_was_froz
         server.post()
         clock.shift(2.1)
         server.post()
+
+    assert server.connections == 2
+
+
+def test_a_server_must_first_leave_a_connection_open_for_a_while(server, monkeypatch):
+    monkeypatch.setattr(connections, "_FIRST_IDLE_SECONDS", 0.5)
+    with time_machine.travel(time.time(), tick=False) as clock:
+        server.post(), server.post()
+        assert server.connections == 2
+        clock.shift(0.6)
+        assert [server.post() for _ in range(5)] == [Succeeded("HTTP 200")] * 5
 
     assert server.connections == 2
 
@@ -137,13 +152,14 @@ def test_a_server_that_closes_idle_connections_gets_each_send_once(server, closi
 
 
 def test_a_reply_that_is_lost_on_a_reused_connection_is_doubt_and_isnt_repeated(server):
-    with time_machine.travel(time.time(), tick=False):
+    with time_machine.travel(time.time(), tick=False) as clock:
         server.post(1)
         server.reply = b""
         assert isinstance(server.post(2), MaybeDelivered)
         assert server.connections == 1
 
         server.reply = OK
+        clock.shift(3600)
         assert [server.post(n) for n in (3, 4)] == [Succeeded("HTTP 200")] * 2
 
     assert server.numbers == [1, 2, 3, 4]
@@ -177,7 +193,7 @@ def test_an_address_is_encoded_and_its_login_is_sent(server):
     assert b"Authorization: Basic bWU6cEBzcw==\r\n" in request
 
 
-@pytest.mark.parametrize("value", ["SECRET\r\nX-Other: 1", "SECRET 서울"])
+@pytest.mark.parametrize("value", ["SECRET\r\nX-Other: 1", "SECRET 서울", None])
 def test_a_header_that_cant_be_sent_sends_nothing_and_isnt_quoted(server, value):
     server.post()
     outcome = server.post(Authorization=value)
@@ -185,3 +201,27 @@ def test_a_header_that_cant_be_sent_sends_nothing_and_isnt_quoted(server, value)
     assert isinstance(outcome, NotDelivered)
     assert "SECRET" not in repr(outcome)
     assert len(server.requests) == 1
+
+
+def test_a_header_replaces_ours_in_any_case(server):
+    server.post(**{"user-agent": "mine"})
+
+    assert server.requests[0].lower().count(b"user-agent") == 1
+    assert b"user-agent: mine" in server.requests[0]
+
+
+def test_a_body_that_isnt_bytes_sends_nothing(server):
+    assert "must be bytes" in http.post(attempt(), server.url, {"a": "b"}, {}).reason
+    assert server.connections == 0
+
+
+def test_a_refusal_that_comes_before_a_long_body_is_read_is_no_doubt():
+    def refuse(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(9999)
+            connection.sendall(OK.replace(b"200", b"429"))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, args=[listener], daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        assert http.post(attempt(), url, b"x" * 20_000_000, {}).outcome().throttled

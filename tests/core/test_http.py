@@ -170,5 +170,5 @@ def test_a_receiver_that_moved_didnt_act_and_its_new_address_is_named(
 
     outcome = post(f"{url}?key=SECRET")
 
-    assert outcome == NotDelivered(f"HTTP {status} to {address.format(url=url)}", "")
+    assert outcome == NotDelivered(f"HTTP {status} to {address.format(url=url)}", "", moved=True)
     assert len(received) == 1

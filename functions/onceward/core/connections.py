@@ -6,12 +6,16 @@ method goes first, such as `POST `. No server can act on that, and it ends the s
 The rest follows a round trip later, unless the server has closed the connection meanwhile.
 """
 
+import atexit
 import io
+import math
+import ssl
 import threading
 import time
 from base64 import b64encode
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from http import client
@@ -31,9 +35,12 @@ _CONNECT_SECONDS = 3
 _IDLE_SECONDS = 2
 # Lambda allows 1,024 open files, and a job may have a server for each of its records.
 _MOST_IDLE = 200
-# What a server is given, beyond a round trip, to close a connection. It gets longer the first time.
+# What a server is given, beyond a round trip, to close a connection.
 _CLOSING_SECONDS = 0.005
+# Until a server has shown that it keeps connections, it gets longer, and must first have left the
+# connection open for a while. Some answer, go on working, and then close without reading again.
 _FIRST_CLOSING_SECONDS = 0.1
+_FIRST_IDLE_SECONDS = 0.5
 # A server that has closed a connection in our hands gets only new ones for this long.
 _DISTRUST_SECONDS = 30
 _CHUNK_BYTES = 16 * 1024
@@ -48,8 +55,9 @@ class _Server:
     keeps_alive: bool = False
     distrusted_until: float = 0
 
-    def distrust(self) -> None:
-        self.keeps_alive, self.distrusted_until = False, time.time() + _DISTRUST_SECONDS
+    def distrust(self, seconds: float) -> None:
+        self.keeps_alive = False
+        self.distrusted_until = max(self.distrusted_until, time.time() + seconds)
 
 
 @lru_cache(maxsize=_MOST_IDLE)
@@ -70,9 +78,13 @@ class _Pool:
                 self._idle[0][0] < time.time() - _IDLE_SECONDS or len(self._idle) > _MOST_IDLE
             ):
                 self._idle.popleft()[2].close()
-            if found := next((each for each in self._idle if each[1] is server), None):
-                self._idle.remove(found)
-        return found[2] if found else None
+            found = next((each for each in self._idle if each[1] is server), None)
+            if not found or not (
+                server.keeps_alive or found[0] < time.time() - _FIRST_IDLE_SECONDS
+            ):
+                return None
+            self._idle.remove(found)
+        return found[2]
 
     def keep(self, server: _Server, connection: HTTPConnection) -> None:
         with self._lock:
@@ -85,6 +97,7 @@ class _Pool:
 
 
 POOL = _Pool()
+atexit.register(POOL.close)
 
 
 class Exchange:
@@ -99,13 +112,17 @@ class Exchange:
     def open(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> None:
         address, own_headers = _address(url)
         self._server = _server(address.scheme, address.host, address.port)
-        request = (method, address.request_uri, body, {**own_headers, **headers})
+        if isinstance(body, Mapping):  # The library would send only its keys.
+            raise TypeError
+        # A later header replaces an earlier one, in whatever case their names are written.
+        latest = {pair[0].lower(): pair for pair in (*own_headers.items(), *headers.items())}
+        request = (method, address.request_uri, body, dict(latest.values()))
         if self._server.distrusted_until < time.time() and (kept := POOL.take(self._server)):
             self._compose(kept, request)
             if self._is_still_open():
                 self._reused = True
                 return
-            self._server.distrust()
+            self._server.distrust(_DISTRUST_SECONDS)
             kept.close()
         self._compose(_new_connection(address, min(_CONNECT_SECONDS, self._seconds)), request)
         started = time.monotonic()
@@ -118,13 +135,12 @@ class Exchange:
         connection, until = self._connection, time.monotonic() + self._seconds
         connection.response_class = partial(TimedResponse, until=until)
         try:
-            for start in range(0, len(self._unsent), _CHUNK_BYTES):
-                connection.sock.settimeout(_seconds_until(until))
-                connection.send(self._unsent[start : start + _CHUNK_BYTES])
+            self._write(until)
             response: urllib3.HTTPResponse = connection.getresponse()
-        except ConnectionError:
-            if self._reused:
-                self._server.distrust()
+        except Exception as error:
+            # The reuse may have been the cause, and no second job is risked to find out.
+            if self._reused and not isinstance(error, TimeoutError):
+                self._server.distrust(math.inf)
             raise
         self._server.keeps_alive |= self._reused
         return response
@@ -149,6 +165,13 @@ class Exchange:
         finally:
             del self._connection.send
         self._unsent = b"".join(parts)
+
+    def _write(self, until: float) -> None:
+        # A server may refuse a long request after its headers, and then its reply is waiting.
+        with suppress(ConnectionError, ssl.SSLEOFError):
+            for start in range(0, len(self._unsent), _CHUNK_BYTES):
+                self._connection.sock.settimeout(_seconds_until(until))
+                self._connection.send(self._unsent[start : start + _CHUNK_BYTES])
 
     def _is_still_open(self) -> bool:
         server, split = self._server, self._unsent.index(b" ") + 1

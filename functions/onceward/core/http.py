@@ -107,8 +107,8 @@ def post(
             exchange.open("POST", url, body, headers)
         except _BROKEN as error:
             return NotDelivered(f"couldn't connect: {type(error).__name__}", ascii(error))
-        except ValueError:  # Its text would quote the header, which may be a secret.
-            return NotDelivered("a header holds a character that HTTP doesn't allow")
+        except (ValueError, TypeError):  # Its text would quote the header, which may be a secret.
+            return NotDelivered("the body must be bytes, and each header one line of Latin-1")
         attempt.check()
         started = time.monotonic()
         try:

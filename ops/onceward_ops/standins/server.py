@@ -122,6 +122,12 @@ class _Handler(BaseHTTPRequestHandler):
         super().setup()
         self.server.connections.add(self.connection)
 
+    def handle(self) -> None:
+        with suppress(
+            ConnectionError
+        ):  # The sender died, or dropped a connection that it had kept.
+            super().handle()
+
     def finish(self) -> None:
         self.server.connections.discard(self.connection)
         super().finish()
