@@ -63,6 +63,7 @@ class Rig(World):
             "onceward.mysql.database.threading": locks,
             "onceward.ledger.groups.threading": locks,
             # The stand-ins close a connection only where a fault says so, and then at once.
+            "onceward.core.connections._FIRST_IDLE_SECONDS": 0,
             "onceward.core.connections.wait_for_read": lambda sock, _: wait_for_read(sock, 0),
             "botocore.endpoint.time": SimpleNamespace(sleep=self.clock.sleep),
             # Each simulated instance would add to the User-Agent of the one shared client.

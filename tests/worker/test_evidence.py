@@ -6,8 +6,9 @@ import runpy
 
 import pytest
 
+from onceward import Evidence, Succeeded
 from onceward.evidence_handlers import MAX_CALLBACK_BYTES
-from onceward.ledger import actions
+from onceward.ledger import actions, protocol
 from onceward.testing import Harness
 from tests.support.deployed import ROOT
 from tests.support.manual import examples
@@ -133,3 +134,20 @@ def test_evidence_for_one_run_of_a_recurring_job_says_nothing_of_the_next():
     harness.send({"fax_id": 7})
     harness.send_evidence({"onceward_tag": first["reference"], "delivery": "complained"})
     assert (harness.state(), harness.entry().delivery) == ("submitted", None)
+
+
+def test_evidence_that_overtakes_a_recurring_jobs_outcome_keeps_its_follow_up():
+    class Polling(FaxJob):
+        recurring = True
+
+        def perform(self, attempt):
+            evidence = Evidence(attempt.tag)
+            self.change(
+                attempt.entry, lambda e, now: protocol.take_evidence(e, evidence, self.rules, now)
+            )
+            return Succeeded(again_in=600)
+
+    harness = Harness(Polling, variables={"FAX_URL": "x"}, secrets={"fax/signing-key": "key"})
+    harness.send({"fax_id": 7})
+
+    assert (harness.state(), harness.entry().following_up) == ("waiting", True)

@@ -301,7 +301,9 @@ def settle(entry: Entry, report: Report, rules: Rules, now: float) -> Entry:
 
     match outcome:
         case Succeeded() if rules.recurring:
-            return _ran(entry, outcome, rules, now) if owner else entry
+            # Evidence may have ended this run already, but only its outcome says what follows.
+            overtaken = entry.token == token and entry.recorded(token, "confirmed")
+            return _ran(entry, outcome, rules, now) if owner or overtaken else entry
         case Succeeded():
             return _accepted(entry, token, outcome, now)
         case MaybeDelivered():
@@ -467,7 +469,7 @@ def looked_up(entry: Entry, seen: Entry, finding: Finding, now: float) -> Entry:
 
 
 def _confirm(entry: Entry, receipt: str | None, now: float) -> Entry:
-    entry = entry.with_event(Event(now, "confirmed", receipt or ""))
+    entry = entry.with_event(Event(now, "confirmed", receipt or "", entry.token))
     return run_again_if_wanted(finish(entry, "confirmed", now, receipt), now)
 
 

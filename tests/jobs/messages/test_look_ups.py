@@ -95,3 +95,15 @@ def test_the_doctor_objects_to_a_look_up_that_finds_anything(world, provider):
 def test_the_address_must_name_the_message():
     with pytest.raises(ValidationError, match=r"must hold \{key\}"):
         WebhookChannel(url="https://a.test", look_up_url="https://a.test/sent")
+
+
+def test_a_look_up_that_is_down_gets_only_a_few_of_a_sweeps_questions(world, provider):
+    provider.fail("drop", accept=True, times=30)
+    provider.fail("drop", matching="/sent/")
+    for _ in range(30):
+        world.send_message()
+    world.drain("message")
+    world.tick("message", "sweep")
+
+    assert world.states("message") == ["submitted"] * 30
+    assert 0 < methods(provider).count("GET") <= 16

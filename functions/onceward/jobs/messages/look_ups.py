@@ -9,6 +9,8 @@ from onceward.jobs.messages.providers import Message, Provider
 
 # No look-up begins later than this. The rest are asked about in the next sweep.
 _SECONDS = 20
+# A provider that is recovering mustn't get every question at once.
+_AT_ONCE = 16
 # After this many, a channel is taken to be down. Fewer may be the messages' own trouble.
 _FAILURES = 5
 
@@ -31,5 +33,7 @@ def find(job: Job[Any], questions: Iterable[Question]) -> dict[str, Found]:
             findings[entry.key] = found
 
     # The latest go first, so that many old ones which never arrived can't keep them waiting.
-    concurrently(ask, sorted(questions, key=lambda each: -(each[0].claimed_at or 0)))
+    ordered = sorted(questions, key=lambda each: -(each[0].claimed_at or 0))
+    for start in range(0, len(ordered), _AT_ONCE):
+        concurrently(ask, ordered[start : start + _AT_ONCE])
     return findings
