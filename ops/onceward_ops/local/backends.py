@@ -96,7 +96,7 @@ class Backends:
         (self.home / "mysql/password.sql").write_text(
             f"ALTER USER root@localhost IDENTIFIED BY '{self.mysql_password}';\n"
         )
-        # Making a data folder takes seconds, and copying one a tenth of that.
+        # Making a data folder takes seconds, so an empty one is made once and copied.
         inputs = (self.tools.bin, _EMPTY_DATA)
         empty = programs.cached("mysql-data", inputs, self._initialize_mysql)
         shutil.copytree(empty / "data", self.home / "mysql/data")
