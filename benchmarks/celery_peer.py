@@ -11,7 +11,7 @@ from benchmarks.rig import PEERS, check, peer_libraries, python
 
 
 def on_celery(rig, receiver, threads, size):
-    path = os.pathsep.join(map(str, [peer_libraries(bytecode=True), PEERS]))
+    path = os.pathsep.join(map(str, [peer_libraries(), PEERS]))
     variables = rig.variables | {"PYTHONPATH": path, "CELERY_QUEUE": f"{rig.resources.name}-celery"}
     module = [python(), "-B", "-m"]
     command = [*module, "celery", "--quiet", "-A", "celery_app", "worker", "--pool=threads"]

@@ -46,15 +46,15 @@ def python():
 
 
 @cache
-def peer_libraries(*, bytecode):
+def peer_libraries():
     lock = PEERS / "libraries.lock"
 
     def build(folder):
         install = [find_uv_bin(), "pip", "install", "--python", python(), "--target", folder]
-        install += ["--link-mode", "copy", *["--compile-bytecode"] * bytecode]
+        install += ["--link-mode", "copy", "--compile-bytecode"]
         programs.run("install the peers", *install, "--require-hashes", "-r", lock)
 
-    return programs.cached("peers", (lock.read_bytes(), bytecode), build)
+    return programs.cached("peers", lock.read_bytes(), build)
 
 
 class Instance:
@@ -127,8 +127,8 @@ class Rig(ExitStack):
         (self.code / bundle.SETTINGS_FILE).write_text(json.dumps(self.settings))
         return self._python(handler, self.code, variables)
 
-    def peer(self, handler, *, bytecode=True):
-        return self._python(handler, peer_libraries(bytecode=bytecode), {})
+    def peer(self, handler):
+        return self._python(handler, peer_libraries(), {})
 
     def start(self, command, **variables):
         instance = Instance(command, self.variables | variables)

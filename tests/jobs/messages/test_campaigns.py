@@ -38,7 +38,8 @@ def limit(world, per_second):
 def as_the_first_release_made_it(world):
     world.sql(
         "ALTER TABLE scheduled_messages DROP KEY index_scheduled_messages_on_turn_order, "
-        "DROP KEY index_scheduled_messages_on_status_and_expires_at, DROP priority, DROP turn_at"
+        "DROP KEY index_scheduled_messages_on_status_and_expires_at, DROP priority, DROP turn_at, "
+        "DROP provider_fields, DROP delivery_report, DROP delivery_report_code"
     )
 
 
