@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, get_args
 from urllib.parse import urlencode
 
 from onceward.clock import Clock
-from onceward.copies import replace
 from onceward.core import effects
+from onceward.core.copies import replace
 from onceward.core.hours import SendingHours
 from onceward.core.outcomes import (
     Evidence,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Self, get_args
 
-from onceward.copies import replace
+from onceward.core.copies import replace
 
 # The newest format that this release reads.
 FORMAT = 2

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
-from onceward.copies import replace
+from onceward.core.copies import replace
 from onceward.errors import NewerFormatError, OncewardError
 from onceward.ledger import items, table
 from onceward.ledger.entry import Change, Entry, State

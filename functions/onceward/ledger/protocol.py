@@ -19,7 +19,7 @@ import hashlib
 import math
 from itertools import takewhile
 
-from onceward.copies import replace
+from onceward.core.copies import replace
 from onceward.core.outcomes import (
     Evidence,
     Finding,

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from onceward.copies import replace
 from onceward.core import effects
+from onceward.core.copies import replace
 from onceward.core.job import Attempt, Job, TooLateError
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Outcome, Rejected, Report
 from onceward.core.settings import WIND_DOWN_SECONDS

@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from onceward.batches import concurrently
-from onceward.copies import replace
+from onceward.core.copies import replace
 from onceward.core.job import Job
 from onceward.core.settings import WIND_DOWN_SECONDS
 from onceward.core.task import MAX_HOPS, Hold

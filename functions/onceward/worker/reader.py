@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from onceward.batches import concurrently, guarded
-from onceward.copies import replace
 from onceward.core import payloads
+from onceward.core.copies import replace
 from onceward.core.job import Job
 from onceward.core.task import Again, Delivery, Invalid, Prepared, Skip, Task, Trigger
 from onceward.errors import InvalidBodyError

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from onceward.copies import replace
+from onceward.core.copies import replace
 from onceward.core.effects import Observation
 from onceward.core.job import Job
 from onceward.core.outcomes import MaybeDelivered, NotDelivered, Rejected, Report, Succeeded

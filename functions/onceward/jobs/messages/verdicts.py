@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from onceward import State, backoff
+from onceward.core.copies import replace
 from onceward.core.payloads import Payload, RowId
 from onceward.core.task import Again, Delivery, Hold, Invalid, Prepared, Skip, Stop, Task, Terms
 from onceward.jobs.messages.reminders import HORIZON, SOURCE
@@ -86,7 +87,7 @@ class Judge:
         task = replace(
             task,
             key=row.key,
-            terms=self.channels.get(row.channel, Terms()),
+            terms=self.channels.get(row.channel) or Terms(),
             # A finished row that the ledger doesn't know was sent by another system, or long ago.
             only_if_known=row.status not in {*NOT_STARTED, Status.PROCESSING, Status.CANCELLED},
             context=reading,

@@ -1,4 +1,4 @@
-"""`dataclasses.replace`, twenty times as fast for a class with as many fields as an entry has.
+"""`dataclasses.replace`, many times as fast for a class with as many fields as an entry has.
 
 A job that goes well is copied about fifty times. This doesn't call `__init__`, so it is only for
 dataclasses that have no `__post_init__` and no slots.
