@@ -123,16 +123,13 @@ class EvidenceHandlers:
         seen = job.ledger.get(job.name, key) if key else None
         if seen is None or seen.tag != evidence.tag:
             reason = "its tag is of no job in this ledger"
-            job.log.write("evidence_ignored", logging.WARNING, reason=reason)
+            job.log.write("evidence_ignored", logging.WARNING, reason=reason, key=key)
             return
 
         def step(entry: Entry, now: float) -> Entry:
             after = protocol.take_evidence(entry, evidence, job.rules, now)
-            return (
-                replace(after, unreflected=True)
-                if job.has_own_records and after != entry
-                else after
-            )
+            behind = job.has_own_records and after != entry
+            return replace(after, unreflected=True) if behind else after
 
         entry = job.change(seen, step)
         if entry.wake_at and entry != seen:  # If this is lost, the sweep sends another.

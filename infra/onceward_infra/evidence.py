@@ -23,7 +23,7 @@ from onceward_infra.resources import acknowledge, allow, output, pin, queue
 _TIMEOUT_SECONDS = 15
 # Lambda lets a function take this many requests a second for each instance that it reserves.
 _REQUESTS_AN_INSTANCE = 10
-_SES_EVENTS = ["send", "reject", "bounce", "complaint", "delivery", "renderingFailure"]
+_SES_EVENTS = ["send", "reject", "bounce", "complaint", "delivery"]
 
 
 class JobEvidence(Construct):

@@ -23,6 +23,8 @@ class Order:
     cancel_asked: bool = False
     cancel_acknowledged: bool = False
     settled_by_hand: bool = False
+    # Its row no longer follows the ledger.
+    erased: bool = False
 
 
 class Application:
@@ -37,6 +39,12 @@ class Application:
 
     def schedules_due(self, _horizon):
         return []
+
+    def after_send(self):
+        """A receiver has had a request."""
+
+    def judge(self, verdict):
+        """Add any checks of its own."""
 
     def awaits_a_look_up(self):
         """An `unknown` job is looked up for ten days, which is worth the wait if it has arrived."""
@@ -71,14 +79,16 @@ class Application:
 
 
 class Messages(Application):
+    recipient = "+15550100"
+
     def insert(self, name, due_in=0, expires_in=None, commit_after=0, announce=False, **options):
         """A plain INSERT. With `announce`, its id goes on the queue, even before the commit."""
         expires_at = expires_in and self.rig.at(due_in + expires_in)
         with self.transaction() as cursor:
             cursor.execute(
                 "INSERT INTO scheduled_messages (recipient, body, send_at, expires_at) "
-                "VALUES ('+15550100', %s, %s, %s)",
-                [name, self.rig.at(due_in), expires_at],
+                "VALUES (%s, %s, %s, %s)",
+                [self.recipient, name, self.rig.at(due_in), expires_at],
             )
             self.orders[name] = Order(name, cursor.lastrowid)
             if announce:
@@ -101,7 +111,7 @@ class Messages(Application):
         self._update(name, f"send_at = '{self.rig.at(due_in)}', expires_at = NULL")
 
     def post(self, name, due_in=0):
-        message = {"recipient": "+15550100", "body": name, "send_at": self._time(due_in)}
+        message = {"recipient": self.recipient, "body": name, "send_at": self._time(due_in)}
         self.orders[name] = Order(name)
         answer = self._request("POST", "/messages", message, {"idempotency-key": name})
         assert answer["statusCode"] == 201, answer

@@ -52,6 +52,7 @@ def judge(trial):
         _judge_files(trial, verdict)
     else:
         _judge_orders(trial, verdict)
+    trial.application.judge(verdict)
     for entry in trial.witness.entries:
         if entry.invalid:
             verdict.add(Broken.PARKED, f"a valid message was refused: {entry.reason}")
@@ -114,7 +115,7 @@ def _judge_orders(trial, verdict):
                 verdict.add(Broken.PARKED, f"{order.name} is {entry.state}: {entry.reason}")
         if trial.scenario.is_asked and look_ups.needed_a_person(trial, entries, effects):
             verdict.add(Broken.UNSETTLED, f"{order.name} could have been looked up")
-        for row in own_rows:
+        for row in () if order.erased else own_rows:
             _judge_row(verdict, row, effects, reported, trial.stock)
 
 

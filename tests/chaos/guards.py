@@ -7,7 +7,7 @@ from unittest import mock
 from onceward.jobs.flush.settings import FlushSql
 from onceward.jobs.messages.settings import MessageSql
 from onceward.ledger import protocol
-from onceward.ledger.entry import State
+from onceward.ledger.entry import Entry, State
 from onceward.ledger.store import Store
 from onceward.mysql import connection, session
 from tests.chaos.checker import Broken
@@ -75,6 +75,10 @@ def _repeat_whatever_is_unseen(entry, seen, finding, now, looked_up=protocol.loo
     return looked_up(entry, seen, finding, now)
 
 
+def _tag_of_any_stage(entry, tag=Entry.tag.fget):
+    return tag(replace(entry, reference=None))
+
+
 def _send_in_a_transaction(job, attempt):
     message = attempt.task.context.row
     return job.database.transaction(lambda _: job.providers["default"].send(attempt, message))
@@ -90,6 +94,20 @@ GUARDS = {
         "asked/duplicated",
         _POST,
         Fault.LOSE_REPLY,
+    ),
+    "settling from evidence": Guard(
+        _patch("ledger.protocol._confirm", lambda entry, *_: entry),
+        Broken.UNSETTLED,
+        "twilio/twice",
+        _POST,
+        Fault.CRASH,
+    ),
+    "the stage in a job's tag": Guard(
+        _patch("ledger.entry.Entry.tag", property(_tag_of_any_stage)),
+        Broken.LOST,
+        "twilio/for_another_stage",
+        _POST,
+        Fault.REFUSE,
     ),
     "the conditional ledger write": Guard(
         _no_conditions,

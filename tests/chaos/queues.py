@@ -24,6 +24,8 @@ class Queues:
     def __init__(self, clock, rng, limits, disorder, on_visible):
         self.held = []
         self.dead_letters = []
+        # Any other queue that the functions send to, by its URL.
+        self.others = {}
         self._clock = clock
         self._rng = rng
         self._limits = limits
@@ -41,7 +43,7 @@ class Queues:
         }
         held = Held("", message, self._clock.now(), 0)
         if (rng.random() < disorder.throttle or throttled) and disorder.may_throttle:
-            held.receives = self._limits.max_receives
+            held.receives = self._limits.max_receives or 0
         copies = [held]
         if rng.random() < disorder.duplicate:
             copies.append(replace(held, message={**message, "ReceiptHandle": name + "-again"}))
@@ -58,7 +60,7 @@ class Queues:
             self._rng.shuffle(visible)
         batch = {}
         for held in visible:
-            if held.receives >= self._limits.max_receives:
+            if self._limits.max_receives and held.receives >= self._limits.max_receives:
                 self.delete([held])
                 self.dead_letters.append(held)
             elif len(batch) < count and held.message["MessageId"] not in batch:
@@ -70,8 +72,18 @@ class Queues:
     def delete(self, batch):
         self.held = [held for held in self.held if not any(held is gone for gone in batch)]
 
+    def delete_finished(self, batch, answer):
+        """As Lambda does with a function's answer. Returns those that it deleted."""
+        if answer is None:
+            return []
+        failed = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
+        self.delete(finished := [h for h in batch if h.message["MessageId"] not in failed])
+        return finished
+
     def answer(self, operation, request, *, refuse_one=False):
         """SQS's answer to one of the calls that the functions make."""
+        if other := self.others.get(request["QueueUrl"]):
+            return other.answer(operation, request, refuse_one=refuse_one)
         entries = request.get("Entries", [])
         failed = [
             {"Id": entry["Id"], "SenderFault": False, "Code": "InternalError"}

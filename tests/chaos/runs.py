@@ -7,7 +7,7 @@ import random
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from tests.chaos import bad_days, checker, gate_checker, stories
+from tests.chaos import bad_days, checker, gate_checker
 from tests.chaos.checker import Broken, Verdict
 from tests.chaos.plans import Fault, OneFault, Outage, Plan, RandomFaults
 from tests.chaos.scenarios import SCENARIOS
@@ -55,7 +55,8 @@ def _run(rig, seed, stock, unfaulted):
     if story.isdigit():
         plan, play = RandomFaults(random.Random(f"faults of {seed}")), scenario.random_story
     else:
-        plan, play = _scripted_plan(*fault), getattr(stories, story)
+        (play,) = (script for script in scenario.scripts if script.__name__ == story)
+        plan = _scripted_plan(*fault)
     with closing(Trial(rig, scenario, plan, f"{name}/{story}", stock=stock)) as trial:
         trial.play(play)
         claims = checker.first_claims(trial)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onceward.core.settings import DAY, JobSettings
 from onceward.jobs.flush.settings import FlushSettings
-from tests.chaos import look_ups, stories
+from tests.chaos import evidence, look_ups, stories
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Scenario:
     stops_jobs: bool = False
     # The provider can be asked, so no message that has arrived may need a person.
     is_asked: bool = False
+    # In place of the job's usual one.
+    application: type | None = None
 
     @property
     def freezes_sends(self):
@@ -99,6 +101,20 @@ SCENARIOS = {
                 ("asked", "webhook with a look-up", look_ups.webhook),
                 ("nhn_sms", "NHN Cloud SMS", look_ups.nhn("nhn_sms")),
                 ("alimtalk", "NHN Cloud AlimTalk", look_ups.nhn("nhn_alimtalk")),
+            )
+        ),
+        *(
+            Scenario(
+                name,
+                f"Message, {title}",
+                "message",
+                scripts,
+                evidence.through(name),
+                application=evidence.ReportedMessages,
+            )
+            for name, title, scripts in (
+                ("twilio", "Twilio's callbacks", evidence.SCRIPTS),
+                ("ses", "SES's events", evidence.SCRIPTS[:2]),
             )
         ),
         Scenario(

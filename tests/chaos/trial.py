@@ -45,7 +45,7 @@ class Trial:
         self.disorder = Disorder(may_throttle=not stock)
         self.batch_size = 10
         self.outside = Process("outside", faulty=False)
-        self.application = APPLICATIONS[scenario.job](self)
+        self.application = (scenario.application or APPLICATIONS[scenario.job])(self)
         self.witness = Witness(self.clock, self.application, self.note)
         self.trace = []
         self.faults = []
@@ -124,6 +124,8 @@ class Trial:
             return faults.get(fault, send)()
         finally:
             self.sends_under_way.discard(thread)
+            if name == "http.POST":
+                self.application.after_send()
             if fault is Fault.CRASH:
                 self._kill(process)
             elif fault is Fault.STALL_AFTER:
@@ -204,9 +206,7 @@ class Trial:
         return True
 
     def _delete_finished(self, batch, answer):
-        if answer is not None:
-            failed = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
-            self.queues.delete([h for h in batch if h.message["MessageId"] not in failed])
+        self.queues.delete_finished(batch, answer)
 
     # EventBridge.
 
