@@ -253,7 +253,8 @@ def test_each_alarm_tells_our_topic_and_the_teams_when_it_starts_and_clears(prod
         assert list(map(flat, alarm["AlarmActions"])) == topics[severity]
         assert alarm["OKActions"] == alarm["AlarmActions"]
         assert alarm["AlarmName"].endswith(kind)
-    assert {kind for kind in KINDS for name in alarms if name.endswith(kind)} == KINDS.keys()
+    used = {kind for kind in KINDS for name in alarms if name.endswith(kind)}
+    assert KINDS.keys() - used == {"undelivered", "evidence-stuck"}  # This stage takes no evidence.
     assert {("sns:Publish", topic) for topic in topics["Warning"]} <= production.allowed("Notifier")
 
 
