@@ -96,6 +96,11 @@ class Channel(Route):
         channel = config.channel(self.server.url) | self.settings
         return {"messages": {"channels": {self.name: channel}}}
 
+    def status(self):
+        """What `onceward status` says of it."""
+        jobs = {job["job"]: job for job in json.loads(self.command("status", "--json"))}
+        return {each["name"]: each for each in jobs[self.job]["receivers"]}[self.name]
+
     def triggers(self, jobs):
         now = to_datetime(time.time())
         with self.app.stack.connect() as connection, connection.cursor() as cursor:

@@ -1,4 +1,4 @@
-"""Every bad day of a receiver on one deployed stack, in about 17 minutes. `-s` prints the figures.
+"""Every bad day of a receiver on one deployed stack, in about 30 minutes. `-s` prints the figures.
 
 The routes run side by side, and the days of one route take turns. `-k` runs only the chosen days.
 """
@@ -25,11 +25,14 @@ TURNS = {
         [days.one_bad_job, days.all_not_found, days.all_bad_requests, days.moved_for_good],
     ),
 }
-# There is only one case job, and its other days don't fit.
+# There is only one case job, so its days set the length. test_campaigns.py has its longest.
 CASE_DAYS = [
     days.one_bad_job,
     days.gateway_down,
+    days.gateway_down_behind_a_silent_probe,
     days.all_not_found,
+    days.all_bad_requests,
+    days.moved_for_now,
     days.moved_for_good,
     days.blocked_recipients,
     days.unstated_rate,

@@ -119,7 +119,7 @@ def test_an_urgent_message_overtakes_the_campaign(ads):
 
 
 def test_status_says_what_waits_and_when_it_will_have_drained(ads):
-    status, said = status_of(ads), ads.command("status")
+    status, said = ads.status(), ads.command("status")
     left = len(ADVERTISEMENTS) - len(ads.arrivals(ADVERTISEMENTS))
     seconds = datetime.fromisoformat(status["drains_at"]).timestamp() - time.time()
 
@@ -130,16 +130,11 @@ def test_status_says_what_waits_and_when_it_will_have_drained(ads):
     assert seconds == pytest.approx(left / RATE, rel=0.02)
 
 
-def status_of(channel):
-    jobs = {job["job"]: job for job in json.loads(channel.command("status", "--json"))}
-    return {each["name"]: each for each in jobs["message"]["receivers"]}[channel.name]
-
-
 def test_one_channel_is_paused_and_resumed(stage, ads):
     ads.command("pause", "message", "--receiver", "ads")
     paused = time.time()
     other = delay_of(stage.receipts, lambda: reserve(stage.receipts))
-    state = status_of(ads)["state"]
+    state = ads.status()["state"]
     time.sleep(max(0, paused + 30 - time.time()))
     resuming = time.time()
     ads.command("resume", "message", "--receiver", "ads")
@@ -189,18 +184,20 @@ def test_an_urgent_trigger_overtakes_a_long_line(stage):
 
 
 def test_a_message_that_waits_costs_three_ledger_writes(stage, ads):
-    """The table's stream has a record of every write."""
+    """The table's stream has a record of every write, those of the pause among them."""
     sent = ads.arrivals(ADVERTISEMENTS)
     time.sleep(3)
     written = Counter(ledger_writes(stage.stack.stage))
     ours = {key: times for key, times in written.items() if key.startswith("job#message#")}
     each = [times for key, times in ours.items() if int(key.split("#")[2].split("@")[0]) in sent]
     shared = sum(times for key, times in written.items() if "message" in key and key not in ours)
+    in_all = (sum(each) + shared) / len(sent)
 
-    figures = f"{dict(Counter(each))}; {len(ours)} in the ledger; {shared} shared writes"
+    figures = f"{in_all:.2f} in all; its own: {dict(Counter(each))}; {shared} shared writes"
     show(ads, f"writes for each of {len(sent)} sent", figures)
     assert len(each) == len(sent)
     assert max(each) <= 3
+    assert in_all <= 3
 
 
 def ledger_writes(stage):

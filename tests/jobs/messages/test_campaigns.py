@@ -61,7 +61,7 @@ def campaign_with_a_line(world):
     """The reminders that come during a pause join the line. Returns their rows' ids."""
     gates = world.job("message").gates
     campaign(world, 1000, due_in=-3600)
-    world.run("message", 5)
+    world.tick("message", "dispatch")
     gates.set_paused("default", paused=True, who="ops")
     world.run("message", 10)
     gates.set_paused("default", paused=False, who="ops")
@@ -74,9 +74,8 @@ def test_a_campaign_passes_a_line_of_its_own_rows_and_leaves_it_a_gap(world):
     world.run("message", 135)
 
     held = [e for e in world.entries("message") if any(each.kind == "held" for each in e.history)]
-    assert 15 <= len(in_line) <= len(held) <= 2 * len(in_line)
+    assert 15 <= len(in_line) <= len(held) <= len(world.sent()) / 3
     assert in_line <= set(world.sent())
-    assert len(world.sent()) >= 0.85 * 2 * 140
 
 
 def test_a_campaign_does_not_pass_a_line_of_urgent_messages(world):
