@@ -19,7 +19,7 @@ def measure(backends):
         for batch in (100, 10):
             rig.settings["messages"]["batch_size"] = batch
             rig.settings["jobs"]["note"] = {"batch_size": batch}
-            ours, peer, bare, own, own_peer = _race(
+            ours, peer, bare, sends, own, own_peer = _race(
                 rig,
                 receiver,
                 batch,
@@ -27,6 +27,7 @@ def measure(backends):
                     (rig.ours(_WORK, "message"), _pointer),
                     (rig.peer("tuned_handlers:powertools"), _pointer),
                     (rig.peer("tuned_handlers:bare"), _pointer),
+                    (rig.peer("tuned_handlers:only_sends"), _pointer),
                     (rig.ours(_WORK, "note"), _note),
                     (rig.peer("tuned_handlers:powertools_without_rows"), _note),
                 ],
@@ -34,8 +35,10 @@ def measure(backends):
             rows += [
                 _rate("Messages", batch, ours, "tuned Powertools", peer, ">= 1"),
                 _rate("Messages", batch, ours, "a bare loop", bare, ">= 0.8"),
+                _rate("Messages", batch, ours, "a loop that only sends", sends),
                 _cpu("a message", batch, ours, "tuned Powertools", peer, "<= 0.5"),
                 _cpu("a message", batch, ours, "a bare loop", bare),
+                _cpu("a message", batch, ours, "a loop that only sends", sends),
                 _rate("A team's own jobs", batch, own, "tuned Powertools", own_peer),
                 _cpu("a team's own job", batch, own, "tuned Powertools", own_peer, "<= 0.5"),
             ]

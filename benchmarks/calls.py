@@ -26,8 +26,6 @@ def measure(backends):
         def cost(job, what, add, size=_JOBS, target=""):
             for n in range(size):
                 add(n)
-                if "alone" in what:
-                    world.drain(job)
             world.drain(job)
             if job == "case":
                 world.tick(job, "sweep")
@@ -39,8 +37,9 @@ def measure(backends):
             world.faults.writes = units.total = 0
             return row
 
-        def message(_):
+        def alone(_):
             world.send_message()
+            world.drain("message")
 
         ids, before = [world.add_message() for _ in range(_JOBS)], statements()
         rows = [
@@ -53,7 +52,7 @@ def measure(backends):
         ]
         each = (statements() - before - 1) / _JOBS
         rows += [
-            cost("message", " alone", message, size=20),
+            cost("message", " alone", alone, size=20),
             cost("case", "", lambda n: world.enqueue("case", CASE | {"model_id": n})),
             cost("flush", "", lambda _: world.enqueue("flush", {"record_id": world.add_record()})),
             _idle_minute(world),

@@ -163,6 +163,7 @@ class Rig(ExitStack):
     def add_messages(self, size, status="QUEUED"):
         """Rows that are due. Returns their ids."""
         after, self._last_id = self._last_id, self._last_id + size
+        self.sql(f"SET cte_max_recursion_depth = {size}")
         self.sql(
             "INSERT INTO scheduled_messages (id, recipient, body, send_at, status) "
             f"SELECT {after} + i, i, REPEAT('Hello ', 1 + i MOD 50), UTC_TIMESTAMP(), '{status}' "

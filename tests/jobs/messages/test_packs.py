@@ -67,3 +67,14 @@ def test_the_ids_that_the_first_release_would_ignore_are_taken_again(world):
     world.run("message", 400)
 
     assert sent_once(world, 15)
+
+
+def test_a_backlog_keeps_flowing_though_each_batch_meets_a_new_instance(world):
+    campaign(world, 230)
+    world.tick("message", "dispatch")
+    for held in list(world.poller.collect("message"))[4:]:
+        held.visible_at += 1  # Lambda's batches are seldom full.
+    while world.work("message", instance=world.instance("message")) or world.poller.held:
+        world.clock.sleep(1)
+
+    assert sent_once(world, 230)
