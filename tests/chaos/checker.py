@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import dropwhile
 
 from onceward.ledger.entry import NEEDS_A_PERSON, State
 from onceward.mysql.database import to_seconds
@@ -156,12 +157,10 @@ def recovery(trial, unfaulted):
     writes, claimed, others = trial.witness.writes, [], []
     held = {c.key: c.token for c in trial.witness.open_claims.values() if c.process is process}
     for key, token in held.items():
-        moved = (
-            at
-            for at, entry in writes[key]
-            if at >= killed_at and (entry.state, entry.token) != (State.RUNNING, token)
-        )
-        claimed.append(next(moved, float("inf")) - killed_at)
+        # Evidence may have ended the claim even before the kill.
+        since = dropwhile(lambda write, token=token: write[1].token != token, writes[key])
+        moved = (at for at, entry in since if (entry.state, entry.token) != (State.RUNNING, token))
+        claimed.append(max(next(moved, float("inf")) - killed_at, 0))
     for key, at in first_claims(trial).items():
         if key not in held and key in unfaulted:
             others.append(max(at - max(killed_at, unfaulted[key]), 0))

@@ -84,6 +84,10 @@ class ReportedMessages(Messages):
             if any(answers):
                 return
 
+    def awaits_a_look_up(self):
+        """These providers can't be asked, so a message that no report named stays `unknown`."""
+        return any(entry.state is State.SUBMITTED for entry in self.trial.witness.entries)
+
     def has_work_left(self):
         return bool(self._inbox and self._inbox.held) or super().has_work_left()
 
