@@ -15,7 +15,7 @@ def draw(rows, path):
         if peer.startswith(_PEERS) and ("1,000,000" in name or "100 at once" in name)
     ]
     labels, ratios = zip(*reversed(shown), strict=True)
-    figure = Figure(figsize=(9, 3.2), dpi=110, layout="constrained")
+    figure = Figure(figsize=(9, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
     axes.bar_label(axes.barh(labels, ratios, color="#2f6fde"), fmt="%.1fx", padding=4)
     axes.axvline(1, color="#555555", linewidth=0.8, linestyle="--")
