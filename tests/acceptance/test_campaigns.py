@@ -184,10 +184,10 @@ def test_an_urgent_trigger_overtakes_a_long_line(stage):
 
 
 def test_a_message_that_waits_costs_three_ledger_writes(stage, ads):
-    """The table's stream has a record of every write, those of the pause among them."""
+    """Those of the pause are among them."""
     sent = ads.arrivals(ADVERTISEMENTS)
     time.sleep(3)
-    written = Counter(ledger_writes(stage.stack.stage))
+    written = Counter([*single_writes(stage.stack.stage), *grouped_writes(ads.deployed)])
     ours = {key: times for key, times in written.items() if key.startswith("job#message#")}
     each = [times for key, times in ours.items() if int(key.split("#")[2].split("@")[0]) in sent]
     shared = sum(times for key, times in written.items() if "message" in key and key not in ours)
@@ -200,7 +200,14 @@ def test_a_message_that_waits_costs_three_ledger_writes(stage, ads):
     assert in_all <= 3
 
 
-def ledger_writes(stage):
+def grouped_writes(deployed):
+    """The emulator's stream leaves these out. Each adds one event after a job's trigger."""
+    for entry in deployed.entries("message"):
+        events = [event for event in entry["history"] if event["kind"] != "triggered"]
+        yield from [f"job#message#{entry['key']}"] * len(events)
+
+
+def single_writes(stage):
     table = stage.session.client("dynamodb").describe_table(TableName=stage.table)["Table"]
     streams, stream = stage.session.client("dynamodbstreams"), table["LatestStreamArn"]
     for shard in streams.describe_stream(StreamArn=stream)["StreamDescription"]["Shards"]:
