@@ -11,8 +11,8 @@ from benchmarks import chart
 from onceward_ops.local.backends import backends
 
 ALL = (
-    *("export", "whole_flush", "backlog", "sends", "cold_start", "calls", "schedules"),
-    *("small_flushes", "backfill", "campaign", "api_scaling", "operator_scaling"),
+    *("schedules", "small_flushes", "backfill", "api_scaling", "operator_scaling", "campaign"),
+    *("calls", "backlog", "sends", "cold_start", "export", "whole_flush"),
 )
 
 

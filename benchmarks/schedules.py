@@ -47,7 +47,8 @@ class _Reads:
         return self._items + sum(int(counter["Value"]) for counter in counters)
 
     def _count(self, parsed, **_):
-        batch = sum(map(len, parsed.get("Responses", {}).values()))
+        answers = parsed.get("Responses", {})  # A grouped write has a list of them.
+        batch = sum(map(len, answers.values())) if isinstance(answers, dict) else len(answers)
         self._items += len(parsed.get("Items", [])) or batch or 1
 
 
