@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from http import HTTPStatus
-from pkgutil import resolve_name
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
@@ -21,9 +20,9 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from onceward.batches import concurrently
 from onceward.core.callbacks import Callback
-from onceward.core.job import Job
+from onceward.core.job import Job, deployed_job
 from onceward.core.outcomes import Evidence
-from onceward.core.runtime import Runtime, per_instance
+from onceward.core.runtime import per_instance
 from onceward.errors import InvalidBodyError, NotReadyError
 from onceward.ledger import protocol
 from onceward.ledger.entry import TAG, DeliveryStatus, Entry, key_in_tag
@@ -138,8 +137,7 @@ class EvidenceHandlers:
 
 @per_instance
 def _handlers() -> EvidenceHandlers:
-    runtime = Runtime.from_environment()
-    return EvidenceHandlers(resolve_name(runtime.variable("ONCEWARD_JOB"))(runtime))
+    return EvidenceHandlers(deployed_job())
 
 
 def answer(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from onceward.admin import worker_requests
-from onceward.core.job import Job
-from onceward.core.runtime import Runtime, per_instance
+from onceward.core.job import Job, deployed_job
+from onceward.core.runtime import per_instance
 from onceward.errors import SettingsError
 from onceward.scheduler.cron import enqueue_ticks
 from onceward.scheduler.dead_letters import reprocess
@@ -57,8 +56,7 @@ class Handlers:
 
 @per_instance
 def _handlers() -> Handlers:
-    runtime = Runtime.from_environment()
-    return Handlers(resolve_name(runtime.variable("ONCEWARD_JOB"))(runtime))
+    return Handlers(deployed_job())
 
 
 def work(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from onceward.batches import chunks
 from onceward.core.outcomes import Report
+from onceward.core.settings import PROMPT_BATCH
 from onceward.errors import EnqueueError, InvalidBodyError
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ class Queue:
         packs = sorted(
             pack
             for positions in alike.values()
-            for pack in chunks(positions, size if len(positions) > _BATCH_ENTRIES else 1)
+            for pack in chunks(positions, size if len(positions) > PROMPT_BATCH else 1)
         )
         refused = self.try_send([_pack([triggers[each] for each in pack]) for pack in packs])
         return {position: cause for number, cause in refused.items() for position in packs[number]}

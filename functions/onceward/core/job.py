@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, get_args
 from urllib.parse import urlencode
 
@@ -381,3 +382,10 @@ class Job(ABC, Generic[P]):
         return (
             self.update(seen, lambda entry: entry and step(entry, self.clock.now())).after or seen
         )
+
+
+def deployed_job() -> Job[Any]:
+    """The job that this function was deployed for, whose class `ONCEWARD_JOB` names."""
+    runtime = Runtime.from_environment()
+    job: Job[Any] = resolve_name(runtime.variable("ONCEWARD_JOB"))(runtime)
+    return job
